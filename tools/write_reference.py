@@ -59,8 +59,8 @@ def _section(cause: Cause) -> Iterator[str]:
     yield from (f"### {cause.code}", "", f"*{cause.severity}, {cause.blame}.* {_text(cause.summary)}", "")
     if cause.rule:
         yield f"- **Evidence:** {_text(inspect.getdoc(cause.rule) or '')}"
-    elif cause.tell_apart:
-        yield f"- **Confirm:** {_text(cause.tell_apart)}"
+    elif cause.how_to_confirm:
+        yield f"- **Confirm:** {_text(cause.how_to_confirm)}"
     if cause.rule and (cause.severity == ERROR or cause.stops != AT_START):
         yield f"- **Stops a job** {_STOPS[cause.stops]}."
     yield f"- **Fix:** {_text(cause.fix)}"

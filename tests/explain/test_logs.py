@@ -80,7 +80,7 @@ def test_every_cause_that_a_log_can_show_has_a_message_and_look_alikes_have_a_si
     assert {code for code, _ in FIRST} == BY_CODE.keys() - WITHOUT_A_MESSAGE
     assert {code for each in SIGNATURES for code in each.codes} <= BY_CODE.keys()
     assert {code for each in SIGNATURES if each.codes[1:] and each.weight != SUPPORTING for code in each.codes} <= {
-        code for code, cause in BY_CODE.items() if cause.tell_apart
+        code for code, cause in BY_CODE.items() if cause.how_to_confirm
     }
 
 

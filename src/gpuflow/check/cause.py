@@ -53,7 +53,7 @@ class Cause(NamedTuple):
     severity: str = ERROR
     blame: str = TASK
     rule: Callable[..., Any] | None = None  # its docstring says what evidence it takes
-    tell_apart: str = ""  # if other causes print the same errors: how a person can confirm this one
+    how_to_confirm: str = ""  # if other causes print the same errors: how a person can confirm this one
     stops: str = AT_START
 
     def finding(self, fault: Fault, places: Iterable[str] = ()) -> Finding:
@@ -74,12 +74,12 @@ def cause(
     fix: str,
     severity: str = ERROR,
     blame: str = TASK,
-    tell_apart: str = "",
+    how_to_confirm: str = "",
     stops: str = AT_START,
     **fix_at: str,
 ) -> Callable[[Callable[..., Any]], Cause]:
     """Declare a cause on top of its rule. Further keywords give the fix for a place: `slurm="..."`."""
-    return lambda rule: Cause(code, summary, fix, fix_at, severity, blame, rule, tell_apart, stops)
+    return lambda rule: Cause(code, summary, fix, fix_at, severity, blame, rule, how_to_confirm, stops)
 
 
 def errors_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

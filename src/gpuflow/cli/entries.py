@@ -36,7 +36,7 @@ def _entry(code: str) -> dict[str, str]:
         "summary": cause.summary,
         "blame": cause.blame,
         "evidence": " ".join((inspect.getdoc(cause.rule) or "").split()) if cause.rule else "",
-        "confirm": cause.tell_apart,
+        "confirm": cause.how_to_confirm,
         "fix": cause.fix,
         **{f"fix_on_{place}": fix for place, fix in cause.fix_at.items()},
     }

@@ -118,11 +118,11 @@ def _lines(ranked_causes: list[RankedCause]) -> Iterator[str]:
     for rank, ranked_cause in enumerate(ranked_causes[:_SHOWN], 1):
         yield from [""] * (rank > 1)
         yield from finding_lines(ranked_cause.finding, width, f"{rank}. " if ranked_causes[1:] else "")
-        if ranked_cause.tell_apart:
-            yield from wrapped(ranked_cause.tell_apart, width, "  confirm: ", "           ")
+        if ranked_cause.how_to_confirm:
+            yield from wrapped(ranked_cause.how_to_confirm, width, "  confirm: ", "           ")
     if rest := ranked_causes[_SHOWN:]:
         yield from ("", *wrapped(f"Less likely: {', '.join(each.finding.code for each in rest)}.", width))
-    if any(ranked_cause.tell_apart for ranked_cause in ranked_causes):
+    if any(ranked_cause.how_to_confirm for ranked_cause in ranked_causes):
         advice = (
             "These lines have several causes. Each `confirm` line tells one from the others, and so does "
             "`gpuflow check` in the job."

@@ -23,10 +23,10 @@ class RankedCause(NamedTuple):
     finding: Finding
     line: int | None  # of the text that speaks most for it; None if that is no log's
     text: str
-    tell_apart: str = ""  # empty if the text has no other cause
+    how_to_confirm: str = ""  # empty if the text has no other cause
 
     def to_dict(self) -> dict[str, Any]:
-        return {**self.finding.to_dict(), "line": self.line, "tell_apart": self.tell_apart}
+        return {**self.finding.to_dict(), "line": self.line, "tell_apart": self.how_to_confirm}
 
 
 class Diagnosis(NamedTuple):
@@ -118,4 +118,4 @@ def _ranked_cause(code: str, support: list[tuple[float, Match]], places: list[st
     deciding = [match for match in matches if match.names(code)] if is_named else matches
     fix = next(filter(None, (match.fixes.get(code) for match in deciding)), "{fix}").replace("{fix}", finding.fix)
     line = best.line if numbered else None
-    return RankedCause(finding._replace(fix=fix), line, best.text, "" if is_named else cause.tell_apart)
+    return RankedCause(finding._replace(fix=fix), line, best.text, "" if is_named else cause.how_to_confirm)

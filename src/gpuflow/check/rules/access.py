@@ -21,7 +21,7 @@ def _refused(view: View, error: str) -> list[DeviceNode]:
     blame=NODE,
     kubernetes="Recreate the pod. If it recurs after `systemctl daemon-reload`, have an administrator switch "
     "the device plugin to CDI, or set its `compatWithCPUManager`.",
-    tell_apart="It worked when the container started, and opening /dev/nvidiactl now gives EPERM.",
+    how_to_confirm="It worked when the container started, and opening /dev/nvidiactl now gives EPERM.",
 )
 def device_access_denied(view: View) -> Fault | None:
     """`/dev/nvidiactl` or `/dev/kfd` exists, and opening it gives EPERM. EPERM on other jobs' GPUs is normal."""
@@ -38,7 +38,7 @@ def device_access_denied(view: View) -> Fault | None:
     "Add the user to the group that owns them (often `render` or `video`), and log in again.",
     kubernetes="Add the owning group's id to the pod's `securityContext.supplementalGroups`.",
     docker="Start the container with `--group-add` and the owning group's id.",
-    tell_apart="It works as root, and `id` lacks the group that owns /dev/kfd or /dev/nvidia*.",
+    how_to_confirm="It works as root, and `id` lacks the group that owns /dev/kfd or /dev/nvidia*.",
     stops=AT_GPU_IMPORT,
 )
 def device_permission(view: View) -> Fault | None:
@@ -60,7 +60,7 @@ def device_permission(view: View) -> Fault | None:
     kubernetes="Remove the variable from the pod and the image: a container sees only its own GPUs, numbered from 0.",
     htcondor="Do not set the variable or copy it with `getenv`: HTCondor sets it for the job.",
     slurm="Do not set the variable: Slurm sets it for the job.",
-    tell_apart="It works with CUDA_VISIBLE_DEVICES (or HIP_ and ROCR_) unset.",
+    how_to_confirm="It works with CUDA_VISIBLE_DEVICES (or HIP_ and ROCR_) unset.",
     stops=AT_GPU_IMPORT,
 )
 def visible_devices_wrong(view: View) -> Fault | None:

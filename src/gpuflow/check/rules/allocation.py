@@ -15,7 +15,7 @@ _DEFAULT_SHM = 64 << 20
     "The job asks for several MIG slices. One process can use only one, and NCCL does not work between them.",
     "Ask for one larger slice or for whole GPUs, or give each process its own slice in CUDA_VISIBLE_DEVICES.",
     severity=WARNING,
-    tell_apart="`nvidia-smi -L` in the job lists MIG devices.",
+    how_to_confirm="`nvidia-smi -L` in the job lists MIG devices.",
 )
 def several_mig_slices(view: View) -> Fault | None:
     """The driver shows fewer GPUs than the task asked for, and they are MIG slices."""
@@ -50,7 +50,7 @@ def _are_mig_slices(view: View) -> bool:
     slurm="Check `--gpus-per-node`: `--gpus` counts over all of the job's nodes.",
     kubernetes="Compare the pod's `resources.limits` with the request: a platform limit may have lowered it.",
     docker="Give the container more with `--gpus`.",
-    tell_apart="`nvidia-smi -L` in the job lists fewer GPUs than it asked for.",
+    how_to_confirm="`nvidia-smi -L` in the job lists fewer GPUs than it asked for.",
     stops=AT_GPU_IMPORT,
 )
 def too_few_gpus(view: View) -> Fault | None:
@@ -90,7 +90,7 @@ def _are_shares(view: View) -> bool:
     severity=WARNING,
     slurm="Ask for GPUs with `--gpus`, and do not overwrite CUDA_VISIBLE_DEVICES.",
     kubernetes="Do not run the container as privileged, or with NVIDIA_VISIBLE_DEVICES=all.",
-    tell_apart="`nvidia-smi -L` in the job lists more GPUs than it asked for.",
+    how_to_confirm="`nvidia-smi -L` in the job lists more GPUs than it asked for.",
 )
 def more_gpus_than_requested(view: View) -> Fault | None:
     """A scheduled job sees more GPUs than it asked for, so isolation is bypassed."""
@@ -108,7 +108,7 @@ def more_gpus_than_requested(view: View) -> Fault | None:
     severity=WARNING,
     mpi="Set the slots of each worker to its number of GPUs, and `-np` to workers times GPUs.",
     slurm="Set `--ntasks-per-node` to the number of GPUs on a node.",
-    tell_apart="The first rank works, and the local rank that fails is not below the number of GPUs.",
+    how_to_confirm="The first rank works, and the local rank that fails is not below the number of GPUs.",
 )
 def ranks_exceed_gpus(view: View) -> Fault | None:
     """The launcher's count of local ranks is above the node's GPUs, so at least two ranks share one. One
@@ -126,7 +126,7 @@ def ranks_exceed_gpus(view: View) -> Fault | None:
     "Ask with `--gpus-per-node`, not `--gpus-per-task` or `--gpu-bind`, so that each task sees all of the node's "
     "GPUs. Or have every task use device 0.",
     severity=WARNING,
-    tell_apart="`srun nvidia-smi -L` with the job's options shows one GPU to each task.",
+    how_to_confirm="`srun nvidia-smi -L` with the job's options shows one GPU to each task.",
 )
 def gpu_bound_per_task(view: View) -> Fault | None:
     """A Slurm step's task sees fewer GPUs than the job has on the node, and LOCAL_RANK is not the number of one of
@@ -147,7 +147,7 @@ def gpu_bound_per_task(view: View) -> Fault | None:
     kubernetes='Set `shm="8Gi"` or so in the spec, and a memory limit above it: the kubelet caps /dev/shm at '
     "the pod's limit.",
     docker="Start the container with `--shm-size=8g` or so.",
-    tell_apart="`df -h /dev/shm` in the job shows 64M, or is full.",
+    how_to_confirm="`df -h /dev/shm` in the job shows 64M, or is full.",
 )
 def shm_too_small(view: View) -> Fault | None:
     """`/dev/shm` is smaller than the spec's `shm`, or has the 64 MB that containers get by default."""

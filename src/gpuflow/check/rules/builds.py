@@ -91,7 +91,7 @@ def _build_for(build: Framework, major: int) -> str:
     f"Use an older build, or one for an older CUDA: a newer one will not help. {_ASK_THE_PLANNER}",
     flyte=_NAME_THE_GPUS,
     metaflow=_NAME_THE_GPUS,
-    tell_apart="The GPU's capability is below all that the build lists (`torch.cuda.get_arch_list()`).",
+    how_to_confirm="The GPU's capability is below all that the build lists (`torch.cuda.get_arch_list()`).",
     stops=AT_FRAMEWORK_IMPORT,
 )
 def gpu_too_old_for_build(view: View) -> Fault | None:
@@ -111,7 +111,7 @@ def gpu_too_old_for_build(view: View) -> Fault | None:
     f"Use a newer build or image, for a newer CUDA. {_ASK_THE_PLANNER}",
     flyte=_NAME_THE_GPUS,
     metaflow=_NAME_THE_GPUS,
-    tell_apart="The GPU's capability is above all that the build lists (`torch.cuda.get_arch_list()`).",
+    how_to_confirm="The GPU's capability is above all that the build lists (`torch.cuda.get_arch_list()`).",
     stops=AT_FRAMEWORK_IMPORT,
 )
 def gpu_too_new_for_build(view: View) -> Fault | None:
@@ -129,7 +129,7 @@ def gpu_too_new_for_build(view: View) -> Fault | None:
     "ptx-newer-than-driver",
     "The GPU needs the build's PTX, and the driver is too old to compile it.",
     "Use a build with machine code for this GPU, or upgrade the driver to the build's CUDA version.",
-    tell_apart="The CUDA version in `nvidia-smi` is below that of the toolkit that made the code.",
+    how_to_confirm="The CUDA version in `nvidia-smi` is below that of the toolkit that made the code.",
     stops=AT_FRAMEWORK_IMPORT,
 )
 def ptx_newer_than_driver(view: View) -> Fault | None:
@@ -158,7 +158,7 @@ def ptx_newer_than_driver(view: View) -> Fault | None:
     "The driver is older than the build's CUDA major.",
     "Use a build for the driver's CUDA major (set the site's `driver`, and gpuflow picks one), or upgrade the driver.",
     htcondor="Use a build for the driver's CUDA major, or match newer drivers with `gpus_minimum_runtime`.",
-    tell_apart="`nvidia-smi` works, and its CUDA version has a lower major than the build's.",
+    how_to_confirm="`nvidia-smi` works, and its CUDA version has a lower major than the build's.",
     stops=AT_FRAMEWORK_IMPORT,
 )
 def driver_too_old(view: View) -> Fault | None:

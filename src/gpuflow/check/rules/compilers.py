@@ -31,7 +31,7 @@ def _need_nvcc(view: View) -> list[str]:
     f"{_DEVEL_IMAGE} Or install that toolkit, and set CUDA_HOME to it. For JAX, `jax[cuda12]` brings what it needs.",
     severity=WARNING,
     slurm="Load the CUDA module of the framework's CUDA version in the job, or set CUDA_HOME to that toolkit.",
-    tell_apart="`nvcc --version` fails in the job, and CUDA_HOME has no bin/nvcc.",
+    how_to_confirm="`nvcc --version` fails in the job, and CUDA_HOME has no bin/nvcc.",
 )
 def cuda_toolkit_missing(view: View) -> Fault | None:
     """DeepSpeed, FlashInfer or SGLang is installed and there is no `nvcc`, or JAX for CUDA and there is no `ptxas`:
@@ -52,7 +52,7 @@ def cuda_toolkit_missing(view: View) -> Fault | None:
     "Set CUDA_HOME to a toolkit of torch's CUDA version, and use a GCC that this toolkit supports.",
     severity=WARNING,
     slurm="Load the CUDA module of torch's CUDA version, and a GCC that it supports.",
-    tell_apart="`nvcc --version` differs from `torch.version.cuda`, or `gcc --version` is newer than that CUDA allows.",
+    how_to_confirm="`nvcc --version` differs from `torch.version.cuda`, or that CUDA does not support this gcc.",
 )
 def toolkit_mismatch(view: View) -> Fault | None:
     """A package that needs `nvcc` is installed, and nvcc's CUDA major is not torch's. Another minor is allowed."""
@@ -71,7 +71,7 @@ def toolkit_mismatch(view: View) -> Fault | None:
     "Install `gcc`, `g++` and this Python's headers (`build-essential` and `python3-dev` on Debian), or set CC.",
     severity=WARNING,
     slurm="Load a GCC module in the job, and use a Python that has its headers, such as conda's or uv's.",
-    tell_apart="`gcc --version` fails in the job, or this Python's include directory has no Python.h.",
+    how_to_confirm="`gcc --version` fails in the job, or this Python's include directory has no Python.h.",
 )
 def jit_compiler_missing(view: View) -> Fault | None:
     """A package that runs Triton kernels, such as vLLM, is installed, and there is no CC, `gcc` or `clang`, or no

@@ -48,7 +48,7 @@ def fix_for_mig_mode(view: View) -> str:
     "Have an administrator look for Xid errors in `dmesg`, then reset the GPU or reboot the node.",
     blame=NODE,
     laptop="Look for Xid errors in `dmesg`, and reboot.",
-    tell_apart="`nvidia-smi` hangs on the host too.",
+    how_to_confirm="`nvidia-smi` hangs on the host too.",
 )
 def driver_unresponsive(view: View) -> Fault | None:
     """The probe's process died in a driver call. A call that only runs out of time is a warning, since a
@@ -72,7 +72,7 @@ def driver_unresponsive(view: View) -> Fault | None:
     "for linking.",
     kubernetes="Take the `stubs` directory off LD_LIBRARY_PATH in the pod's `env`, its ConfigMap or the image, "
     "and delete any libcuda.so.1 link to the stub: it is only for linking.",
-    tell_apart="LD_LIBRARY_PATH has a `stubs` directory with a libcuda.so.1 in it.",
+    how_to_confirm="LD_LIBRARY_PATH has a `stubs` directory with a libcuda.so.1 in it.",
     stops=AT_GPU_IMPORT,
 )
 def stub_libcuda(view: View) -> Fault | None:
@@ -90,7 +90,7 @@ def stub_libcuda(view: View) -> Fault | None:
     "compat-libcuda-mismatch",
     "The image's forward-compatibility libcuda hides the host's, and does not fit the kernel driver.",
     f"{_DROP_COMPAT}, so that the host's libcuda loads.",
-    tell_apart="`nvidia-smi` works, and `ldconfig -p` or LD_LIBRARY_PATH has a `compat` directory.",
+    how_to_confirm="`nvidia-smi` works, and `ldconfig -p` or LD_LIBRARY_PATH has a `compat` directory.",
     stops=AT_GPU_IMPORT,
 )
 def compat_libcuda_mismatch(view: View) -> Fault | None:
@@ -105,7 +105,7 @@ def compat_libcuda_mismatch(view: View) -> Fault | None:
     "A forward-compatibility libcuda is loaded on a GPU that does not support it.",
     f"{_DROP_COMPAT}, and use a CUDA version that the host's driver supports.",
     laptop="If the driver was just upgraded, reboot. Otherwise remove the cuda-compat package.",
-    tell_apart="The GPU is no data-centre model, and the image's CUDA is newer than the driver's.",
+    how_to_confirm="The GPU is no data-centre model, and the image's CUDA is newer than the driver's.",
     stops=AT_GPU_IMPORT,
 )
 def forward_compat_unsupported(view: View) -> Fault | None:
@@ -122,7 +122,7 @@ def forward_compat_unsupported(view: View) -> Fault | None:
     "The driver was upgraded under a running kernel. Have an administrator reboot the node.",
     blame=NODE,
     laptop="The driver was upgraded under a running kernel. Reboot.",
-    tell_apart="`nvidia-smi` fails on the host too, and a driver was upgraded since the last boot.",
+    how_to_confirm="`nvidia-smi` fails on the host too, and a driver was upgraded since the last boot.",
     stops=AT_GPU_IMPORT,
 )
 def driver_library_mismatch(view: View) -> Fault | None:
@@ -144,7 +144,7 @@ def driver_library_mismatch(view: View) -> Fault | None:
     "The NVSwitch fabric manager is not running.",
     "Have an administrator start nvidia-fabricmanager, in the same version as the driver.",
     blame=NODE,
-    tell_apart="The node has NVSwitches, and `systemctl status nvidia-fabricmanager` is not active.",
+    how_to_confirm="The node has NVSwitches, and `systemctl status nvidia-fabricmanager` is not active.",
 )
 def fabric_manager_not_ready(view: View) -> Fault | None:
     """`cuInit` returns 802, and in front of a job still does so at the end of the time limit. `nvidia-smi` works all
@@ -163,7 +163,7 @@ def fabric_manager_not_ready(view: View) -> Fault | None:
     kubernetes="Have an administrator check the node's MPS control daemon. The pod needs the daemon's pipe directory, "
     "its /dev/shm or `hostIPC`, and its user id. To do without MPS, point CUDA_MPS_PIPE_DIRECTORY at an empty "
     "directory.",
-    tell_apart="`echo get_server_list | nvidia-cuda-mps-control` fails in the job, or the daemon is another user's.",
+    how_to_confirm="`echo get_server_list | nvidia-cuda-mps-control` fails in the job, or another user runs MPS.",
     stops=AT_GPU_IMPORT,  # a script may start the daemon, or choose another through the variable
 )
 def mps_unreachable(view: View) -> Fault | None:
@@ -180,7 +180,7 @@ def mps_unreachable(view: View) -> Fault | None:
     "Have an administrator run `nvidia-modprobe -u -c=0` on the node at boot, before containers start.",
     blame=NODE,
     laptop="Run `sudo nvidia-modprobe -u -c=0`.",
-    tell_apart="`nvidia-smi` works, and /dev/nvidia-uvm does not exist.",
+    how_to_confirm="`nvidia-smi` works, and /dev/nvidia-uvm does not exist.",
 )
 def nvidia_uvm_missing(view: View) -> Fault | None:
     """`cuInit` returns 999, and `/dev/nvidia-uvm` is absent even after it."""
@@ -195,7 +195,7 @@ def nvidia_uvm_missing(view: View) -> Fault | None:
     "Have an administrator run `nvidia-smi` and read `dmesg` on the node, then reload or reinstall the driver.",
     blame=NODE,
     laptop="Run `nvidia-smi` and read `dmesg`, then reload or reinstall the driver.",
-    tell_apart="`nvidia-smi` fails on the host too, or `dmesg` has NVRM or Xid lines.",
+    how_to_confirm="`nvidia-smi` fails on the host too, or `dmesg` has NVRM or Xid lines.",
     stops=AT_GPU_IMPORT,
 )
 def driver_error(view: View) -> Fault | None:

@@ -18,7 +18,7 @@ from .view import View
     "A compiled package, such as flash-attn or vllm, is built for another torch, CUDA or GPU.",
     "Install its build for this torch and CUDA, or the torch that it was built for. Build a source package again "
     "after torch, with `--no-build-isolation --no-cache-dir`.",
-    tell_apart="`import torch` alone works, and the package was installed or built before this torch was.",
+    how_to_confirm="`import torch` alone works, and the package was installed or built before this torch was.",
     stops=NEVER,
 )
 def extension_mismatch(view: View) -> Fault | None:

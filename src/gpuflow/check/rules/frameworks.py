@@ -56,7 +56,7 @@ def framework_missing(view: View) -> Fault | None:
     "Install a GPU build.",
     flyte="Name the framework in the spec, and let gpuflow build the image.",
     metaflow=f"Name the framework in the spec, not in `@pypi` or `@conda`. {REBUILD}",
-    tell_apart="`nvidia-smi` works, and the build names no CUDA (in torch, `torch.version.cuda` is None).",
+    how_to_confirm="`nvidia-smi` works, and the build names no CUDA (in torch, `torch.version.cuda` is None).",
     stops=AT_FRAMEWORK_IMPORT,
 )
 def cpu_only_build(view: View) -> Fault | None:
@@ -84,7 +84,7 @@ def cpu_only_build(view: View) -> Fault | None:
     "Install the planned pin with its local version, or correct the spec.",
     severity=WARNING,
     metaflow=REBUILD,
-    tell_apart="`pip list` shows another torch than the one that the job was written for.",
+    how_to_confirm="`pip list` shows another torch than the one that the job was written for.",
 )
 def unexpected_build(view: View) -> Fault | None:
     """The version or the local version (`+cu124`) differs from the plan's. The build may well work."""
@@ -123,7 +123,7 @@ def companions_of_torch(view: View) -> list[tuple[Framework, str | None]]:
     "torchvision or torchaudio is built for another torch or CUDA, or JAX's plug-in for another jaxlib.",
     "Install it from the same index as torch. Listed without a version in the spec's `packages`, it gets the "
     "matching one.",
-    tell_apart="`import torch` alone works, and `pip list` shows companions of another release or CUDA.",
+    how_to_confirm="`import torch` alone works, and `pip list` shows companions of another release or CUDA.",
     stops=NEVER,
 )
 def companion_mismatch(view: View) -> Fault | None:

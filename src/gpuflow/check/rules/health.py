@@ -44,7 +44,7 @@ def _enough_left(view: View, unusable: int) -> bool:
     "Run on another node. Have an administrator read the Xid lines in `dmesg`, then reset or replace the GPU.",
     blame=NODE,
     laptop="Read the Xid lines in `dmesg`, and reboot. If it recurs, check the card's power and seating.",
-    tell_apart="`dmesg` on the node has Xid lines, or `nvidia-smi -q` shows a lost GPU or uncorrectable errors.",
+    how_to_confirm="`dmesg` on the node has Xid lines, or `nvidia-smi -q` shows a lost GPU or uncorrectable errors.",
     stops=AT_GPU_IMPORT,
 )
 def gpu_hardware_fault(view: View) -> Fault | None:
@@ -89,7 +89,7 @@ def _is_locked(card: GpuHealth) -> bool:
     "Run on another node, or have the process that `nvidia-smi` shows on this one ended.",
     blame=NODE,
     laptop="End the process that `nvidia-smi` shows, or choose a free GPU with CUDA_VISIBLE_DEVICES.",
-    tell_apart="`nvidia-smi` on the node shows another process on the GPU before the job starts.",
+    how_to_confirm="`nvidia-smi` on the node shows another process on the GPU before the job starts.",
     stops=NEVER,
 )
 def gpu_occupied(view: View) -> Fault | None:

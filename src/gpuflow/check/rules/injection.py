@@ -31,7 +31,7 @@ _RUNTIME_CLASS = 'Set `runtime_class="nvidia"` in the spec or the site (`kubectl
     "Ask the scheduler for a GPU.",
     htcondor=_ASK_FOR_A_GPU["htcondor"],
     slurm=_ASK_FOR_A_GPU["slurm"],
-    tell_apart="The job's own description has no GPU in it, and the scheduler assigned none.",
+    how_to_confirm="The job's own description has no GPU in it, and the scheduler assigned none.",
     stops=AT_GPU_IMPORT,
 )
 def gpu_not_requested(view: View) -> Fault | None:
@@ -60,7 +60,7 @@ def gpu_not_requested(view: View) -> Fault | None:
     metaflow="Keep the driver's directory in any LD_LIBRARY_PATH that `@environment` sets, or set "
     "`driver_library_dir` in the site.",
     mpi="Keep the driver's directory on LD_LIBRARY_PATH, and forward it with `mpirun -x LD_LIBRARY_PATH`.",
-    tell_apart="`find / -name libcuda.so.1` finds it, and `ldconfig -p` does not.",
+    how_to_confirm="`find / -name libcuda.so.1` finds it, and `ldconfig -p` does not.",
     stops=AT_GPU_IMPORT,
 )
 def driver_not_on_library_path(view: View) -> Fault | None:
@@ -77,7 +77,7 @@ def driver_not_on_library_path(view: View) -> Fault | None:
     "driver-capabilities-missing",
     "The container asks NVIDIA's runtime for the driver's tools, and not for CUDA.",
     "Set NVIDIA_DRIVER_CAPABILITIES=compute,utility in the image or the container's environment.",
-    tell_apart="`nvidia-smi` works, and shows N/A as its CUDA version.",
+    how_to_confirm="`nvidia-smi` works, and shows N/A as its CUDA version.",
     stops=AT_GPU_IMPORT,
 )
 def driver_capabilities_missing(view: View) -> Fault | None:
@@ -105,7 +105,7 @@ def driver_capabilities_missing(view: View) -> Fault | None:
     slurm="Give Apptainer `--nv`. For Pyxis, export NVIDIA_VISIBLE_DEVICES=all and NVIDIA_DRIVER_CAPABILITIES=all.",
     kubernetes=f"The pod needs `runtimeClassName: nvidia`. {_RUNTIME_CLASS}",
     docker="Start the container with `--gpus all`, with the NVIDIA Container Toolkit installed.",
-    tell_apart="NVIDIA_VISIBLE_DEVICES names a GPU, and the container has no /dev/nvidia0 or `nvidia-smi`.",
+    how_to_confirm="NVIDIA_VISIBLE_DEVICES names a GPU, and the container has no /dev/nvidia0 or `nvidia-smi`.",
     stops=AT_GPU_IMPORT,
 )
 def driver_not_injected(view: View) -> Fault | None:
@@ -138,7 +138,7 @@ def driver_not_injected(view: View) -> Fault | None:
     "`-properties`), or set `STARTER_HIDE_GPU_DEVICES = false`.",
     slurm="Have an administrator check that gres.conf names the right device files for ConstrainDevices.",
     kubernetes="Have an administrator check the GPU with `nvidia-smi`, and restart the node's device plugin.",
-    tell_apart="The scheduler's variables name a GPU, and `nvidia-smi` says that no devices were found.",
+    how_to_confirm="The scheduler's variables name a GPU, and `nvidia-smi` says that no devices were found.",
     stops=AT_GPU_IMPORT,
 )
 def assigned_gpu_hidden(view: View) -> Fault | None:
@@ -162,7 +162,7 @@ def assigned_gpu_hidden(view: View) -> Fault | None:
     "There is no GPU here, and no sign that one was allocated.",
     "Run this on a machine with a GPU and its driver.",
     **_ASK_FOR_A_GPU,
-    tell_apart="`lspci` on the machine lists no GPU, and no scheduler's variable names one.",
+    how_to_confirm="`lspci` on the machine lists no GPU, and no scheduler's variable names one.",
     stops=AT_GPU_IMPORT,
 )
 def no_gpu_found(view: View) -> Fault | None:

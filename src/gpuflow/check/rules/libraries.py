@@ -25,7 +25,7 @@ _FIRST_TENSORFLOW_WITH_NVML = (2, 22)
     "Reinstall the framework together with its dependencies, for Linux.",
     metaflow=f"An environment that was resolved on a Mac, or cached, can lack NVIDIA's wheels. {REBUILD}",
     flyte="Rebuild the image, with the framework named in the spec.",
-    tell_apart="No file of that name is in the environment or the CUDA toolkit.",
+    how_to_confirm="No file of that name is in the environment or the CUDA toolkit.",
     stops=AT_FRAMEWORK_IMPORT,
 )
 def cuda_library_missing(view: View) -> Fault | None:
@@ -122,7 +122,7 @@ def _install(found: Framework, absent: Sequence[Library]) -> str:
     "driver's directory.",
     severity=WARNING,
     slurm="Do not `module load` a CUDA toolkit for this job: the wheels bring their own libraries.",
-    tell_apart="It works with LD_LIBRARY_PATH unset.",
+    how_to_confirm="It works with LD_LIBRARY_PATH unset.",
     stops=AT_FRAMEWORK_IMPORT,
 )
 def library_shadowed(view: View) -> Fault | None:
@@ -146,7 +146,7 @@ def library_shadowed(view: View) -> Fault | None:
     "cuDNN, NCCL or another CUDA library is older than the framework needs, or is that of another CUDA major.",
     "Reinstall the framework with its dependencies (`--force-reinstall`), after the packages that pin NVIDIA's "
     "wheels otherwise. Keep the `nvidia-*` wheels of one CUDA major only.",
-    tell_apart="It fails with LD_LIBRARY_PATH unset too, and `pip list` shows older `nvidia-*` wheels than the "
+    how_to_confirm="It fails with LD_LIBRARY_PATH unset too, and `pip list` shows older `nvidia-*` wheels than the "
     "framework asks for, or both -cu12 and -cu13.",
     stops=AT_FRAMEWORK_IMPORT,
 )

@@ -88,7 +88,7 @@ def _what_it_is(view: View, gpu: Gpu) -> str:
     slurm="Name the type: `--gres=gpu:TYPE:N`.",
     batch="On AWS Batch the queue decides the hardware: choose one with this GPU.",
     kubernetes="Check that the site's `labels` scheme is the one on the cluster's nodes (`gpuflow site detect`).",
-    tell_apart="`nvidia-smi -L` in the job names another model than it asked for.",
+    how_to_confirm="`nvidia-smi -L` in the job names another model than it asked for.",
     stops=AT_GPU_IMPORT,
 )
 def wrong_gpu(view: View) -> Fault | None:

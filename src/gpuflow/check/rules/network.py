@@ -34,7 +34,7 @@ def _network(view: View) -> Network | None:
     "or unset them.",
     kubernetes="Unset NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME, or set them to `eth0`: a pod does not have the "
     "node's interfaces.",
-    tell_apart="It works on one node, and NCCL_DEBUG=INFO shows an interface that the other nodes cannot reach.",
+    how_to_confirm="It works on one node, and NCCL_DEBUG=INFO shows an interface that the other nodes cannot reach.",
     stops=NEVER,
 )
 def nccl_wrong_interface(view: View) -> Fault | None:
@@ -59,7 +59,7 @@ def nccl_wrong_interface(view: View) -> Fault | None:
     blame=NODE,
     kubernetes="Request the cluster's RDMA resource for the pod, and compare NCCL_IB_HCA and NCCL_IB_GID_INDEX with "
     "`ibv_devinfo` in it. NCCL_IB_DISABLE=1 goes on over TCP, which is slower.",
-    tell_apart="It works with NCCL_IB_DISABLE=1.",
+    how_to_confirm="It works with NCCL_IB_DISABLE=1.",
     stops=NEVER,
 )
 def rdma_misconfigured(view: View) -> Fault | None:

@@ -6,26 +6,26 @@ NO_GPU_NODES = Cause(
     "no-gpu-nodes",
     "No node offers a GPU now.",
     "Add GPU nodes, with the vendor's device plugin. If a GPU pool is scaled to zero, the autoscaler may yet add one.",
-    tell_apart="No node has a GPU's label or resource. Run `gpuflow fit` to confirm.",
+    how_to_confirm="No node has a GPU's label or resource. Run `gpuflow fit` to confirm.",
 )
 DEVICE_PLUGIN_NOT_RUNNING = Cause(
     "device-plugin-not-running",
     "A node is labelled as a GPU node, and offers no GPU resource.",
     "Have an administrator read the logs of the device plugin's pod on that node, and of its driver installer.",
     blame=NODE,
-    tell_apart="`kubectl describe node` shows a GPU's labels, and no allocatable GPU. Run `gpuflow fit` to confirm.",
+    how_to_confirm="`kubectl describe node` shows GPU labels but no allocatable GPU. Run `gpuflow fit` to confirm.",
 )
 RESOURCE_NAME_MISMATCH = Cause(
     "resource-name-mismatch",
     "The nodes offer their GPUs under another resource name, such as `.shared` or `mig-*`.",
     "Ask for a name that they offer: `resource_key=` in the spec, or `resource_keys` in the site.",
-    tell_apart="`kubectl describe node` shows GPUs under another name. Run `gpuflow fit` to confirm.",
+    how_to_confirm="`kubectl describe node` shows GPUs under another name. Run `gpuflow fit` to confirm.",
 )
 MORE_GPUS_THAN_ANY_NODE = Cause(
     "more-gpus-than-any-node",
     "One pod asks for more GPUs than any node has, so waiting will never help.",
     "Ask for fewer, or spread the job over several workers.",
-    tell_apart="The request is above each node's allocatable GPUs. Run `gpuflow fit` to confirm.",
+    how_to_confirm="The request is above each node's allocatable GPUs. Run `gpuflow fit` to confirm.",
 )
 GPUS_BUSY = Cause(
     "gpus-busy",
@@ -33,25 +33,25 @@ GPUS_BUSY = Cause(
     "Wait, or allow more GPU models.",
     severity=WARNING,
     blame=NODE,
-    tell_apart="A node has enough GPUs, and other jobs hold them. Run `gpuflow fit` to confirm.",
+    how_to_confirm="A node has enough GPUs, and other jobs hold them. Run `gpuflow fit` to confirm.",
 )
 SELECTOR_MATCHES_NO_NODE = Cause(
     "selector-matches-no-node",
     "No GPU node has the labels that the pod selects.",
     "Ask for a model that the cluster has, in its own label scheme. `gpuflow site detect` finds both.",
-    tell_apart="No GPU node has the labels. If one has, the message is about the other nodes.",
+    how_to_confirm="No GPU node has the labels. If one has, the message is about the other nodes.",
 )
 MISSING_TOLERATION = Cause(
     "missing-toleration",
     "The GPU nodes have a taint that the pod does not tolerate.",
     "Add a toleration for it, to the pod or to the site's `tolerations`.",
-    tell_apart="The taint is on the GPU nodes, not on others. `gpuflow fit` names it.",
+    how_to_confirm="The taint is on the GPU nodes, not on others. `gpuflow fit` names it.",
 )
 INSUFFICIENT_CPU_OR_MEMORY = Cause(
     "insufficient-cpu-or-memory",
     "The GPU nodes lack the rest of the request.",
     "Request less CPU, memory or disk. A node's allocatable amount is below its nominal size.",
-    tell_apart="The nodes that are short of it are the GPU nodes. Run `gpuflow fit` to confirm.",
+    how_to_confirm="The nodes that are short of it are the GPU nodes. Run `gpuflow fit` to confirm.",
 )
 RUNTIME_CLASS_NOT_FOUND = Cause(
     "runtime-class-not-found",
@@ -64,13 +64,13 @@ RUNTIME_HANDLER_NOT_CONFIGURED = Cause(
     "Have an administrator install the NVIDIA Container Toolkit on the node, run `nvidia-ctk runtime configure` and "
     "restart the runtime.",
     blame=NODE,
-    tell_apart="The node's containerd or Docker settings have no `nvidia` runtime.",
+    how_to_confirm="The node's containerd or Docker settings have no `nvidia` runtime.",
 )
 QUOTA_EXCEEDED = Cause(
     "quota-exceeded",
     "The job would exceed the namespace's ResourceQuota.",
     "Ask for less, wait for the namespace's other jobs, or have the quota raised.",
-    tell_apart="The limit is the cluster's own, on the namespace, queue or account.",
+    how_to_confirm="The limit is the cluster's own, on the namespace, queue or account.",
 )
 QUOTA_REQUIRES_CPU_MEMORY = Cause(
     "quota-requires-cpu-memory",
@@ -82,7 +82,7 @@ CLOUD_GPU_QUOTA = Cause(
     "The cloud account has no quota, or the zone no capacity, for another GPU node.",
     "Ask the provider for more quota of this GPU in this region, or use another model or zone.",
     blame=NODE,
-    tell_apart="The provider's console shows the quota for this GPU and region as used up, or as 0.",
+    how_to_confirm="The provider's console shows the quota for this GPU and region as used up, or as 0.",
 )
 SHARED_GPU_REQUEST_OVER_ONE = Cause(
     "shared-gpu-request-over-one",
@@ -93,7 +93,7 @@ GANG_DOES_NOT_FIT = Cause(
     "gang-does-not-fit",
     "The workers cannot all be placed at once, and those that start wait for the rest.",
     "Use fewer workers, or fewer GPUs for each. Keep GPUs off the launcher.",
-    tell_apart="One worker alone starts. `gpuflow fit --workers` tells.",
+    how_to_confirm="One worker alone starts. `gpuflow fit --workers` tells.",
 )
 POD_REJECTED = Cause(
     "pod-rejected",

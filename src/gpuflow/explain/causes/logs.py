@@ -8,14 +8,14 @@ CAUSES = (
         "The program needs more memory than the GPU has free.",
         "Lower the batch size or the sequence length, or use mixed precision, gradient checkpointing or a smaller "
         "model. Otherwise spread the model over more GPUs, or ask for a larger one with the spec's `min_memory`.",
-        tell_apart="`nvidia-smi` shows the job's own process filling the GPU, with no other process on it.",
+        how_to_confirm="`nvidia-smi` shows the job's own process filling the GPU, with no other process on it.",
     ),
     Cause(
         "visible-devices-uuid-not-parsed",
         "A program reads CUDA_VISIBLE_DEVICES as integers, and the scheduler put a `GPU-` or `MIG-` id there.",
         "Upgrade the program, or have it use device numbers from 0 and leave the variable alone. Do not overwrite "
         "the variable with `0`, except in a container that sees only its own GPU: that may be another job's.",
-        tell_apart="CUDA_VISIBLE_DEVICES starts with `GPU-` or `MIG-`.",
+        how_to_confirm="CUDA_VISIBLE_DEVICES starts with `GPU-` or `MIG-`.",
     ),
     Cause(
         "memlock-too-low",
@@ -27,7 +27,7 @@ CAUSES = (
             "docker": "Start the container with `--ulimit memlock=-1`.",
         },
         blame=NODE,
-        tell_apart="`ulimit -l` in the job is not `unlimited`.",
+        how_to_confirm="`ulimit -l` in the job is not `unlimited`.",
     ),
     Cause(
         "no-wheel-for-platform",
@@ -35,19 +35,19 @@ CAUSES = (
         "Use a Python and a version of the package that have a wheel together: its files on the index show which. "
         "Build the image for linux/amd64 (`--platform`), on a base with glibc 2.28 or later. On Arm, use a version and "
         "an index that have aarch64 wheels.",
-        tell_apart="The package's files on its index lack this `uname -m`, `ldd --version` or Python.",
+        how_to_confirm="The package's files on its index lack this `uname -m`, `ldd --version` or Python.",
     ),
     Cause(
         "wheel-index-missing",
         "A requirement has a local version, such as `+cu124`, and the installer was not given the index that has it.",
         "Add the index that publishes this build. PyPI has no version with a `+`.",
-        tell_apart="The versions that the installer lists have no `+`.",
+        how_to_confirm="The versions that the installer lists have no `+`.",
     ),
     Cause(
         "gpu-lacks-feature",
         "The program uses bf16, FP8, FlashAttention or a quantization scheme that this GPU's generation lacks.",
         "Give the spec `min_capability` (8.0 for bf16 and FlashAttention 2, 8.9 for FP8), or turn the feature off.",
-        tell_apart="The message names a capability above the GPU's, and the program runs in float16.",
+        how_to_confirm="The message names a capability above the GPU's, and the program runs in float16.",
     ),
     Cause(
         "nvls-multicast-broken",
@@ -55,7 +55,7 @@ CAUSES = (
         "Set NCCL_NVLS_ENABLE=0 to go on, a little slower. Have an administrator reset the GPUs and then restart the "
         "fabric manager.",
         blame=NODE,
-        tell_apart="It works with NCCL_NVLS_ENABLE=0.",
+        how_to_confirm="It works with NCCL_NVLS_ENABLE=0.",
     ),
     Cause(
         "cdi-spec-missing",
@@ -63,20 +63,20 @@ CAUSES = (
         "Have an administrator run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml` on the node, and again "
         "after each driver upgrade.",
         blame=NODE,
-        tell_apart="`nvidia-ctk cdi list` on the node lacks the device, or its file names another driver version.",
+        how_to_confirm="`nvidia-ctk cdi list` on the node lacks the device, or its file names another driver version.",
     ),
     Cause(
         "dra-claim-not-prepared",
         "The pod's ResourceClaim is not allocated, or the node's DRA driver cannot prepare it.",
         "Read `kubectl describe resourceclaim`, and the log of the DRA driver's kubelet plugin on the node.",
         blame=NODE,
-        tell_apart="The pod has `resourceClaims`, and `kubectl get resourceclaims` shows one that is pending.",
+        how_to_confirm="The pod has `resourceClaims`, and `kubectl get resourceclaims` shows one that is pending.",
     ),
     Cause(
         "slurm-request-rejected",
         "Slurm refuses the GPU request: no partition, node or step can give what it names.",
         "Compare `--gres`, `--gpus` and `--partition` with `sinfo -o '%P %G %f'`. A step can ask only for GPUs that "
         "its job has.",
-        tell_apart="`sbatch --test-only` with the same options fails too.",
+        how_to_confirm="`sbatch --test-only` with the same options fails too.",
     ),
 )

@@ -12,7 +12,7 @@ INVALID_RESOURCE_NAME = Cause(
     "The GPU is asked for under a name that nothing offers.",
     "Use the exact name, such as `nvidia.com/gpu`.",
     {"htcondor": "Write `request_gpus`."},
-    tell_apart="The name in the message is not spelt as the nodes spell theirs.",
+    how_to_confirm="The name in the message is not spelt as the nodes spell theirs.",
 )
 REQUESTS_NOT_EQUAL_LIMITS = Cause(
     "requests-not-equal-limits",
@@ -36,7 +36,7 @@ GPU_REQUEST_DROPPED = Cause(
     "The job says which GPU it wants, and requests none.",
     "Add the GPU's key under the container's `resources.limits`.",
     {"htcondor": "Add `request_gpus = 1`."},
-    tell_apart="The pod as it was submitted has no GPU under `resources.limits`.",
+    how_to_confirm="The pod as it was submitted has no GPU under `resources.limits`.",
 )
 GPU_MEMORY_WITHOUT_UNIT = Cause(
     "gpu-memory-without-unit",
@@ -49,7 +49,7 @@ LAUNCHER_HOLDS_GPU = Cause(
     "An MPI launcher that is no worker requests a GPU, which a worker then cannot have.",
     "Take the GPU off the launcher, or set `runLauncherAsWorker: true`.",
     severity=WARNING,
-    tell_apart="The launcher's template has a GPU limit.",
+    how_to_confirm="The launcher's template has a GPU limit.",
 )
 NODES_NEVER_JOIN = Cause(
     "nodes-never-join",

@@ -63,5 +63,5 @@ _WORDING = {
 def worded_for_slurm(cause: Cause) -> Cause:
     if cause.code not in _WORDING:
         return cause
-    summary, fix, tell_apart = _WORDING[cause.code]
-    return cause._replace(summary=summary, fix=fix, fix_at={}, tell_apart=tell_apart)
+    summary, fix, how_to_confirm = _WORDING[cause.code]
+    return cause._replace(summary=summary, fix=fix, fix_at={}, how_to_confirm=how_to_confirm)

@@ -93,7 +93,7 @@ def _add_logs(record: JobRecord, found: Explanation) -> None:
                 file.seek(start)
                 ranked = diagnose(file, "slurm", numbered=not start, needs_gpu=not record.has_no_gpu).causes
             certain = [each for each in ranked if record.has_no_gpu and each.finding.code == "gpu-not-requested"]
-            found.add([each._replace(tell_apart="") for each in certain] or ranked)
+            found.add([each._replace(how_to_confirm="") for each in certain] or ranked)
         except OSError as error:
             found.add(notes=[f"The log {path} cannot be read: {error.strerror}."])
 

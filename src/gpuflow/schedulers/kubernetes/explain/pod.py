@@ -67,7 +67,7 @@ def add_pod(explanation: Explanation, reader: ClusterReader, cluster: Cluster, p
             for each in ranked_causes
         ]
         ranked_causes.sort(key=lambda each: each.finding.code not in _CONSEQUENCES_OF_NO_REQUEST)
-    if node and not health_of(pod) and ranked_causes and not ranked_causes[0].tell_apart:
+    if node and not health_of(pod) and ranked_causes and not ranked_causes[0].how_to_confirm:
         notes += [leaving_node(node)] if ranked_causes[0].finding.blame == NODE else []
     explanation.add(ranked_causes, notes, () if health_of(pod) else _stated_reasons(pod, events, bool(judged)))
 
@@ -96,7 +96,7 @@ def _stated_reasons(pod: Object, events: list[Object], is_judged: bool) -> Itera
 def _without_request(ranked_cause: RankedCause) -> RankedCause:
     evidence = (*ranked_cause.finding.evidence, "the pod has no GPU under `resources.limits`")
     fix = f"{GPU_REQUEST_DROPPED.fix} `gpuflow lint` finds a misplaced one."
-    return ranked_cause._replace(finding=ranked_cause.finding._replace(evidence=evidence, fix=fix), tell_apart="")
+    return ranked_cause._replace(finding=ranked_cause.finding._replace(evidence=evidence, fix=fix), how_to_confirm="")
 
 
 def why_pending(reader: ClusterReader, workload: Workload) -> list[RankedCause]:
