@@ -19,9 +19,7 @@ from flytekit.models.task import K8sObjectMetadata, K8sPod, Resources
 from flytekit.tools.translator import get_serializable
 
 from gpuflow import Site
-from gpuflow.adapter import SpecLike, TaskPlan, apply_placement, plan_task
-
-from .keywords import as_dict, read_workload, reconcile
+from gpuflow.adapter import SpecLike, TaskPlan
 
 PRIMARY = "primary"
 _NVIDIA_KEY = "nvidia.com/gpu"
@@ -91,34 +89,12 @@ def _plain_pod(container: Any) -> K8sPod:
 def pod_template(spec: SpecLike, *, site: Site | str | None = None, base: PodTemplate | None = None) -> PodTemplate:
     """A new template with the spec's placement, merged into a copy of `base`, for a task of another kind.
 
-    It brings no check and no image. flytekit wipes its GPU if the task has `requests`, `limits` or
-    `resources` of its own, so put those into `base` too.
+    It adds no check and no image. The task keeps the template's GPUs when it sets `requests`, `limits` or
+    `resources`, unless those give a GPU count too.
     """
-    from kubernetes.client import V1Container, V1PodSpec
+    from .template import make_template
 
-    keywords = {"pod_template": base or PodTemplate()}
-    # A template cannot hold an accelerator.
-    workload = dataclasses.replace(read_workload(keywords, None), selects_by="labels")
-    planned = plan_task("pod template", spec, site, workload)
-    if planned.error:
-        raise planned.error
-    base = reconcile(keywords, planned)["pod_template"]
-    primary, pod_spec = base.primary_container_name, as_dict(base.pod_spec)
-    containers = pod_spec["containers"] = pod_spec.get("containers") or []
-    if primary not in (container["name"] for container in containers):
-        containers.append({"name": primary})
-    own = {"metadata": {"labels": base.labels}, "spec": pod_spec}
-    placed = apply_placement(own, planned.placement_in(own, is_launch=True), primary)
-
-    def model(kind: Any, fields: dict[str, Any]) -> Any:
-        # flytekit needs real objects at these two levels. Below them, every client takes camelCase dicts.
-        names = {camel: snake for snake, camel in kind.attribute_map.items()}
-        return kind(**{names[key]: value for key, value in fields.items()})
-
-    images = {container.name: container.image for container in base.pod_spec.containers or []}
-    models = [model(V1Container, {**each, "image": images.get(each["name"])}) for each in placed["spec"]["containers"]]
-    pod = model(V1PodSpec, {**placed["spec"], "containers": models})
-    return dataclasses.replace(base, pod_spec=pod, labels=placed["metadata"]["labels"])
+    return make_template(spec, site, base)
 
 
 def preview_pod(task: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import copy
 import hashlib
 import inspect
 import json
+import pickle
 import sys
 from pathlib import Path
 
@@ -266,9 +267,21 @@ def test_pod_template_serves_a_plain_task():
     assert pod_of(serialize(task(pod_template=made)(double))) == ours
     assert (base, bool(made.version_hash())) == (before, True)
     assert "runtimeClassName" not in pod_of(serialize(task(pod_template=pod_template(0, site="k3s"))(double)))
-    # The limit that the docs warn of.
-    wiped = container_of(serialize(task(pod_template=made, requests=Resources(cpu="1"))(double)))
-    assert "nvidia.com/gpu" not in wiped["resources"].get("limits", {})
+
+
+@pytest.mark.parametrize(("spec", "key"), [("A100:2", "nvidia.com/gpu"), ("MI300X:2", "amd.com/gpu")])
+@pytest.mark.parametrize("keyword", ["requests", "limits", "resources"])
+@pytest.mark.filterwarnings("ignore::gpuflow.GpuflowWarning")
+def test_pod_template_keeps_its_gpus_when_the_task_has_resources(spec, key, keyword):
+    made = pickle.loads(pickle.dumps(pod_template(spec, site="k3s")))
+    resources = container_of(serialize(task(pod_template=made, **{keyword: Resources(cpu="1")})(double)))["resources"]
+    assert resources["limits"][key] == resources["requests"][key] == "2"
+    assert resources["limits" if keyword == "limits" else "requests"]["cpu"] == "1"
+
+
+def test_a_tasks_gpu_count_overrides_that_of_pod_template():
+    plain = task(pod_template=pod_template(2, site="k3s"), limits=Resources(gpu="4"))(double)
+    assert container_of(serialize(plain))["resources"]["limits"] == {"nvidia.com/gpu": "4"}
 
 
 def test_an_image_that_would_lack_gpuflow_is_refused_and_can_still_be_previewed():
