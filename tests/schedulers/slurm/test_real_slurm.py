@@ -94,8 +94,9 @@ def test_arguments_and_variables_arrive_exactly(check, colon, slurm):
         (["srun", "--label", "-N", "1", "-n", "1", "--nodelist", "n2"], 2, ["0: ran on n2"]),
         (["bash", "-c", 'srun "$@"', "bash"], 2, ["ran on n1", "ran on n2"]),
         (["sh", "launch.sh"], 1, ["ran on n1"]),
+        (["sh", "launch.sh"], 2, ["ran on n1", "ran on n2"]),
     ],
-    ids=["plain", "options", "in a shell", "in a script"],
+    ids=["plain", "options", "in a shell", "in a script", "in a script that is only on the cluster"],
 )
 def test_a_command_that_starts_srun_itself_runs_once(start, workers, lines, slurm):
     (slurm.jobs / "launch.sh").write_text('srun "$@"')

@@ -157,3 +157,17 @@ def test_an_srun_that_cannot_be_the_step_is_refused(command, image, said):
 def test_a_script_that_calls_srun_is_not_started_by_one(command, line, runs_once):
     Path("launch.sh").write_text(f"#!/bin/bash\n{line}\n")
     assert ("run() { SLURM_EXPORT_ENV=ALL" in render("slurm", 1, command, workers=2)) == runs_once
+
+
+@pytest.mark.parametrize("command", [["./launch.sh"], ["bash", "-e", "launch.sh", "--epochs", "3"]])
+@pytest.mark.parametrize(
+    ("line", "first_srun"),
+    [("\tA=1 srun python a.py", "python a.py"), ("#/usr/bin/srun a", "--export=ALL"), ("echo srun a", "--export=ALL")],
+)
+def test_a_script_that_render_cannot_read_is_read_when_the_job_runs(command, line, first_srun):
+    text = render("slurm", GpuSpec(check="off"), command, workers=2)
+    for name, body in (("launch.sh", line), ("srun", 'echo "$*"')):
+        Path(name).write_text(f"#!/bin/bash\n{body}\n")
+        Path(name).chmod(0o755)
+    env = {"PATH": f"{Path.cwd()}:/usr/bin:/bin", "SLURM_JOB_ID": "1"}
+    assert subprocess.check_output(["bash"], input=text, text=True, env=env).startswith(first_srun)

@@ -66,7 +66,8 @@ export PET_RDZV_ENDPOINT=$SLURMD_NODENAME:$((20000 + SLURM_JOB_ID % 10000))"""
 _CPUS = '${SLURM_CPUS_PER_TASK:+--cpus-per-task="$SLURM_CPUS_PER_TASK"}'
 _WRAPPERS = ("sh", "bash", "dash", "zsh", "env", "time", "timeout", "nohup", "nice", "stdbuf")
 _SRUN_WORD = re.compile(r"(?<![\w.-])srun\s")
-_SRUN_LINE = re.compile(r"(?m)^[ \t]*(?:exec +|time +|\w+=\S* +)*(?:\S*/)?srun[ \t]")
+_SRUN_LINE = "^[ \t]*(exec +|time +|[A-Za-z0-9_]+=[^ ]* +)*([^ #]*/)?srun[ \t]"  # for both `re` and `grep -E`
+_SCRIPT_NAME = re.compile(r"[^-\s]\S*\.(sh|bash|sbatch|slurm)")
 _MAX_SCRIPT_CHARACTERS = 1 << 20
 
 
@@ -81,7 +82,7 @@ class _Steps(NamedTuple):
 
     command: Sequence[str]
     step: str
-    run: str | None = None  # for a command that `step` cannot start
+    run: str | None = None  # the body of `run`, for a command that `step` cannot start
 
 
 def _script(job: Job) -> str:
@@ -108,8 +109,8 @@ def _script(job: Job) -> str:
             'export SLURM_KILL_BAD_EXIT="${SLURM_KILL_BAD_EXIT:-1}"  # one rank\'s failure ends the others',
         ],
         [
-            *([f'step() {{ {steps.step} "$@"; }}'] if plan.has_check or not steps.run else []),
-            *([f'run() {{ {steps.run} "$@"; }}'] if steps.run else []),
+            f'step() {{ {steps.step} "$@"; }}',
+            *([f"run() {{ {steps.run}; }}"] if steps.run else []),
         ],
         [_MAIN, *cases, _LEAVE, step_script(plan, job.check_from), "CHECK"] if plan.has_check else [f'{start} "$@"'],
     ]
@@ -127,27 +128,41 @@ def _steps(job: Job, launch: _Launch) -> _Steps:
         given = split_srun(arguments)
         # The check has to see the command's container, and all of the node's GPUs.
         container = [_quoted(option) for option in given.options if re.match("--(no-)?container", option)]
-        run = srun(*map(_quoted, given.options), program=first) if given.options else None
+        run = f'{srun(*map(_quoted, given.options), program=first)} "$@"' if given.options else None
         return _Steps(given.program, srun(*container, program=first), run)
+    image = job.plan.environment.image
+    run_once = " ".join(["SLURM_EXPORT_ENV=ALL", *launch.prefix, '"$@"'])
     if _calls_srun(job.command):
-        if image := job.plan.environment.image:
+        if image:
             raise PlanError(
                 f"the command starts srun itself, which it cannot do inside the image `{image}`. Write it as "
                 "`srun OPTIONS PROGRAM` with one program, or leave srun out."
             )
-        return _Steps(job.command, srun(), " ".join(["SLURM_EXPORT_ENV=ALL", *launch.prefix]))
-    # On one node, an srun that is hidden deeper can then share the step's resources.
-    return _Steps(job.command, srun("--overlap") if job.workers.count == 1 else srun())
+        return _Steps(job.command, srun(), run_once)
+    if job.workers.count == 1:  # with `--overlap`, a nested srun shares the step's resources
+        return _Steps(job.command, srun("--overlap"))
+    scripts = [_quoted(word) for word in _possible_scripts(job.command) if _SCRIPT_NAME.fullmatch(word)]
+    if scripts and not image:  # a script may exist only on the cluster, or change after rendering
+        has_srun = f"grep -qsE {_quoted(_SRUN_LINE)} {' '.join(scripts)}"
+        return _Steps(job.command, srun(), f'if {has_srun}; then {run_once}; else step "$@"; fi')
+    return _Steps(job.command, srun())
+
+
+def _is_wrapped(command: Sequence[str]) -> bool:
+    return os.path.basename(command[0]) in ("srun", *_WRAPPERS)
+
+
+def _possible_scripts(command: Sequence[str]) -> Sequence[str]:
+    return command if _is_wrapped(command) else command[:1]
 
 
 def _calls_srun(command: Sequence[str]) -> bool:
     """Whether a shell line calls srun, or a shell script that the command names and that can be read here."""
-    is_wrapped = os.path.basename(command[0]) in ("srun", *_WRAPPERS)
-    if is_wrapped and _SRUN_WORD.search(" ".join(command)):
+    if _is_wrapped(command) and _SRUN_WORD.search(" ".join(command)):
         return True
-    for path in filter(os.path.isfile, command if is_wrapped else command[:1]):
+    for path in filter(os.path.isfile, _possible_scripts(command)):
         with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
-            if _SRUN_LINE.search(file.read(_MAX_SCRIPT_CHARACTERS)):
+            if any(re.match(_SRUN_LINE, line) for line in file.read(_MAX_SCRIPT_CHARACTERS).splitlines()):
                 return True
     return False
 
