@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...catalog.shell_images import lacks_shell
 from ...check.probes.host import NODE_VARIABLE
-from ...delivery.prestep import MOUNT_PATH, config_map_name, in_container
+from ...delivery.prestep import MOUNT_PATH, config_map_name, in_container, starts_itself
 from ...plan import Plan
+from ...plan.notes import PlanWarning
 from .pod import add_mount
 
 CHECK_VOLUME = "gpuflow-check"
@@ -15,13 +17,26 @@ INIT_PREFIX = "gpuflow-check-"  # of an init container that holds the check
 NODE_NAME = {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
 
 
-def add_check(pod_spec: dict[str, Any], container: str, plan: Plan, check_from: str) -> None:
-    """Put the check in front of the named container's command, in place."""
-    if plan.has_check:
-        target = next(each for each in pod_spec["containers"] if each["name"] == container)
-        target["command"] = in_container(plan, target["command"], check_from, shell=shell_for(target))
+def add_check(pod_spec: dict[str, Any], name: str, plan: Plan, check_from: str) -> list[PlanWarning]:
+    """Put the check in front of the named container's command, in place. Returns a warning if it cannot."""
+    container = next(container for container in pod_spec["containers"] if container["name"] == name)
+    warnings = missing_shell_warnings(plan, container.get("image"), container["command"])
+    if plan.has_check and not warnings:
+        container["command"] = in_container(plan, container["command"], check_from, shell=shell_for(container))
         if check_from == "configmap":
-            mount_check(pod_spec, target)
+            mount_check(pod_spec, container)
+    return warnings
+
+
+def missing_shell_warnings(plan: Plan, image: str | None, command: Sequence[str]) -> list[PlanWarning]:
+    """A container that calls a missing `sh` never starts, so it is better to leave it unchecked."""
+    if not plan.has_check or starts_itself(command) or not lacks_shell(image or ""):
+        return []
+    text = (
+        f"The job is not checked: the check needs `sh` to start `{command[0]}`, but the image `{image}` has no shell. "
+        'Use an image with a shell, or set `check="off"` to silence this warning.'
+    )
+    return [PlanWarning("container-unchecked", text)]
 
 
 def shell_for(container: Mapping[str, Any]) -> tuple[str, str]:

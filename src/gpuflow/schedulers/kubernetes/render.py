@@ -12,12 +12,13 @@ from ...check.report import EXIT_NODE_FAULT, EXIT_TASK_FAULT
 from ...delivery.prestep import config_map, in_container
 from ...errors import PlanError
 from ...formats.quantity import parse_quantity
+from ...plan.notes import PlanWarning
 from ...plan.placement import Placement
 from ...plan.placement.library_path import LIBRARY_PATH
 from ..common.job import RETRIES, Job
 from ..common.scheduler import Target
 from .pod import add_default_shm, add_queue, apply_placement, literal
-from .pod_check import NODE_NAME, mount_check, shell_for
+from .pod_check import NODE_NAME, missing_shell_warnings, mount_check, shell_for
 
 _CONTAINER = "main"
 _NAME_LABEL = "app.kubernetes.io/name"
@@ -39,8 +40,8 @@ def workload(api_version: str, kind: str, body: dict[str, Any], job: Job, *besid
 def pod_warnings(job: Job) -> list[str]:
     shm, memory = job.plan.placement.shm, job.workers.memory
     is_capped = shm and memory and (parse_quantity(shm) or 0) > (parse_quantity(memory) or 0)
-    capped = f"/dev/shm is to have {shm}, and the kubelet caps it at the memory limit of {memory}. Raise `--memory`."
-    return [*job.plan.merge_env({}).warnings, *([capped] if is_capped else [])]
+    capped = f"`shm` is {shm}, but the kubelet caps /dev/shm at the memory limit of {memory}. Raise `--memory`."
+    return [*job.plan.merge_env({}).warnings, *_shell_warnings(job), *([capped] if is_capped else [])]
 
 
 def _target(api_version: str, kind: str, make_body: Callable[[Job], dict[str, Any]]) -> Target:
@@ -55,12 +56,20 @@ def _yaml(job: Job, *documents: dict[str, Any]) -> str:
     return "---\n".join(map(to_yaml, documents))
 
 
+def _shell_warnings(job: Job) -> list[PlanWarning]:
+    return missing_shell_warnings(job.plan, job.plan.environment.image, job.command)
+
+
+def _has_check(job: Job) -> bool:
+    return job.plan.has_check and not _shell_warnings(job)
+
+
 def _mounts_check(job: Job) -> bool:
-    return job.plan.has_check and job.check_from == "configmap"
+    return _has_check(job) and job.check_from == "configmap"
 
 
 def _checked(job: Job, command: Sequence[str]) -> list[str]:
-    if not job.plan.has_check:
+    if not _has_check(job):
         return list(command)
     shell = shell_for({"env": [{"name": name} for name in job.spec.env]})
     return in_container(job.plan, command, job.check_from, shell=shell)
@@ -83,7 +92,7 @@ def _template(job: Job, command: Sequence[str], placement: Placement | None = No
     add_default_shm(pod["spec"], container, placement.gpu_count)
     if is_worker and _mounts_check(job):
         mount_check(pod["spec"], container)
-    if is_worker and command and job.plan.has_check:
+    if is_worker and command and _has_check(job):
         container["env"].append(NODE_NAME)
     pod["spec"]["containers"] = [{**container, **({"command": list(map(literal, command))} if command else {})}]
     return pod
@@ -99,7 +108,7 @@ def job_body(job: Job) -> dict[str, Any]:
     spec: dict[str, Any] = {"backoffLimit": RETRIES}
     if job.workers.count > 1:
         spec |= {"completionMode": "Indexed", "completions": job.workers.count, "parallelism": job.workers.count}
-    if job.plan.has_check:
+    if _has_check(job):
         actions = {"FailJob": EXIT_TASK_FAULT, "Count": EXIT_NODE_FAULT}
         rules = [
             {"action": action, "onExitCodes": {"containerName": _CONTAINER, "operator": "In", "values": [code]}}
@@ -163,7 +172,7 @@ def _mpijob(job: Job) -> dict[str, Any]:
 
 def _rank_command(job: Job) -> list[str]:
     """mpirun takes `:` and its own options out of a program's arguments, so those are passed inside a script."""
-    if job.plan.has_check:
+    if _has_check(job):
         shell, flag, script, name = _checked(job, [])
         return [shell, flag, f"set -- {shlex.join(job.command)}\n{script}", name]
     if any(part in ("", ":") or part.endswith("mca") for part in job.command):
