@@ -172,3 +172,9 @@ def test_it_never_calls_nothing_sound(cli):
     assert (empty.exit_code, "stdin is empty" in empty.stderr) == (2, True)
     assert not any("No GPU faults" in done.stdout for done in (empty, directory, source))
     assert all("does not read Python source" in done.stderr for done in (directory, source))
+
+
+def test_a_directory_without_python_source_gets_no_note_about_it(cli):
+    Path("a.sbatch").write_text("#!/bin/bash\n#SBATCH --gres=gpu:1\n")
+    done = cli("lint", ".")
+    assert (done.stdout, done.stderr) == ("No GPU faults in 1 file.\n", "")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -56,8 +55,10 @@ def lint(paths: Sequence[str], site: Site, exclude: Sequence[str] = ()) -> Resul
         (result.notes if is_expected else result.unreadable).append(str(error))
         result.files -= 1
 
-    for path, was_named in files_in(paths, lambda path: any(each.may_read(path) for each in SCHEDULERS), exclude):
-        if path.endswith(".py") and not _is_batch_script(path):
+    has_python_source = False
+    for path, was_named in files_in(paths, _is_wanted, exclude):
+        if path.endswith(".py") and not (was_named and _is_batch_script(path)):
+            has_python_source = True
             continue
         result.files += 1
         try:
@@ -68,13 +69,17 @@ def lint(paths: Sequence[str], site: Site, exclude: Sequence[str] = ()) -> Resul
         reader = next((scheduler for scheduler in SCHEDULERS if scheduler.reads(file)), None)
         if reader and (was_named or _RELEVANT.search(file.text)):
             files[reader].append(file)
-    if any(path.endswith(".py") for path in paths) or any(map(os.path.isdir, paths)):
+    if has_python_source:
         result.notes.append("lint does not read Python source. `gpuflow plan` shows what a task's decorator asks for.")
     for scheduler, own in files.items():
         for file, locations, places in scheduler.lint(own, site, skip, result.notes) if own else ():
             result.findings += _file_findings(file.name, file.text, locations, places)
     result.findings.sort(key=lambda each: (each.finding.severity != ERROR, each.file, each.line))
     return result
+
+
+def _is_wanted(path: str) -> bool:
+    return path.endswith(".py") or any(scheduler.may_read(path) for scheduler in SCHEDULERS)
 
 
 def _is_batch_script(path: str) -> bool:

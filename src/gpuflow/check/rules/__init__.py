@@ -152,7 +152,8 @@ def not_checked(facts: Facts, expected: Expectation) -> tuple[str, ...]:
     if facts.target:
         gaps += ["the machine itself", *([] if view.gpus else ["the GPU's model"])]
         gaps += ["the driver's version"] if expected.vendor == "nvidia" and not view.driver_cuda else []
-        gaps += [] if view.frameworks else [f"any framework, since {facts.host.python or 'this Python'} has none"]
+        if not view.frameworks:
+            gaps.append(f"any framework (none is installed in {facts.host.python or 'this Python'})")
     elif not view.saw_devices:
         gaps.append("the GPUs")
     elif expected.vendor != "nvidia":

@@ -188,7 +188,7 @@ def _check_shm(pod: Pod, container: Map, count: float) -> Iterator[Location]:
         yield Location(
             container.lines["resources"],
             allocation.shm_too_small,
-            Fault(message, hint="Mount an `emptyDir` with `medium: Memory`."),
+            Fault(message, fix=f"Mount an `emptyDir` with `medium: Memory` at {SHM_PATH}."),
         )
     volume = next(
         (
@@ -200,5 +200,6 @@ def _check_shm(pod: Pod, container: Map, count: float) -> Iterator[Location]:
     )
     size, memory = volume.get("sizeLimit"), table(container, "resources", "limits").get("memory")
     if len(pod.containers) == 1 and (parse_quantity(size) or 0) > (parse_quantity(memory) or float("inf")):
-        message = f"{SHM_PATH} is to have {size}, and the kubelet caps it at the memory limit of {memory}."
-        yield Location(volume.lines["sizeLimit"], allocation.shm_too_small, Fault(message))
+        message = f"{SHM_PATH} has a `sizeLimit` of {size}, but the kubelet caps it at the memory limit of {memory}."
+        fix = f"Raise the container's memory limit above {size}, or lower the `sizeLimit`."
+        yield Location(volume.lines["sizeLimit"], allocation.shm_too_small, Fault(message, fix=fix))

@@ -68,9 +68,12 @@ class ObjectPatcher:
         if added or self._pods.checked > checked:
             earlier.record(owner, self._site.name, added)
         if before.hashes - own - set(added):
+            is_same_site = before.site == self._site.name
+            change = "with other options" if is_same_site else f"for site `{before.site}`"
+            new_site = "" if is_same_site else f" with those for site `{self._site.name}`"
             self._pods.warnings.append(
-                f"{file}:{owner.line}: {_title(owner)} was patched before, for site `{before.site}`. That placement is "
-                f"replaced by this run's, for site `{self._site.name}`."
+                f"{file}:{owner.line}: {_title(owner)} was patched before, {change}. This run replaces the earlier "
+                f"changes{new_site}."
             )
 
     def _watch_size(self, owner: Map, size_before: int, checked: int, file: str) -> None:
