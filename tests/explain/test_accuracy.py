@@ -29,7 +29,7 @@ def answers(explained):
     return [(set(report["causes"]), [finding.code for finding in findings]) for report, findings in explained]
 
 
-# Each limit is just beside today's score, so that one more miss fails. Tighten it when the score improves.
+# Each limit is very close to the current score, so that one more miss fails. Tighten it when the score improves.
 @pytest.mark.parametrize(("places", "least"), [(1, 0.855), (3, 0.975)])
 def test_the_cause_is_among_the_first(places, least, answers):
     hits = [not right.isdisjoint(named[:places]) for right, named in answers if right]

@@ -1,4 +1,4 @@
-"""Rules by shape, fixes that fit the line, and what the rest of a log does to a line."""
+"""Generic patterns, fixes that are specific to a line, and how the rest of a log changes a line's meaning."""
 
 import json
 
@@ -20,7 +20,7 @@ NO_KERNEL = "CUDA error: no kernel image is available for execution on the devic
 
 
 def codes(text):
-    return [each.finding.code for each in explain_text(text)]
+    return [cause.finding.code for cause in explain_text(text)]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def codes(text):
             "fork/exec /opt/toolkit/nvidia-container-runtime: no such file or directory",
             "runtime-handler-not-configured",
             "node",
-            "run nvidia-container-runtime, which is not there",
+            "run nvidia-container-runtime, which is missing",
         ),
         ('could not select device driver "" with capabilities: [[gpu]]', "driver-not-injected", "node", "Toolkit"),
         ("cuInit returned 805", "mps-unreachable", "node", "nvidia-cuda-mps-control"),
@@ -117,9 +117,9 @@ def test_any_library_with_any_failure(failure):
     assert codes(failure.format("libarm_compute.so.12")) == codes(failure.format("libnccl-net.so")) == []
 
 
-def test_a_library_that_loads_is_no_failure():
-    said = ("Successfully opened dynamic library lib{}.so.12", "Loading library lib{}.so", "found lib{}.so.1")
-    assert codes("\n".join(each.format(name) for each in said for name in LIBRARIES)) == []
+def test_a_library_that_loads_is_not_a_failure():
+    templates = ("Successfully opened dynamic library lib{}.so.12", "Loading library lib{}.so", "found lib{}.so.1")
+    assert codes("\n".join(template.format(name) for template in templates for name in LIBRARIES)) == []
 
 
 def test_a_missing_library_gets_its_own_fix():
@@ -173,7 +173,7 @@ def test_a_specific_error_outranks_a_later_fallback_line(before, first):
         ("INFO:    Could not find any nv files on this host!", False),
     ],
 )
-def test_a_no_gpu_line_in_a_run_that_went_on(log, is_failure):
+def test_a_no_gpu_line_counts_only_if_the_run_did_not_continue(log, is_failure):
     assert bool(codes(log)) == is_failure
 
 
@@ -191,7 +191,7 @@ def test_where_nothing_fits_the_likeliest_line_is_quoted(cli):
 
 
 def in_a_task(message, capability=75):
-    """The causes, in a task whose check saw one sound GPU and a CUDA build of torch."""
+    """The causes, in a task whose check saw one working GPU and a CUDA build of torch."""
     nvidia = Nvidia(gpus=(Gpu("NVIDIA X", capability),), init=0, cuda=12040)
     facts = Facts(nvidia=nvidia, frameworks=(Framework("torch", backend="cuda"),))
     report = explain_failure(RuntimeError(message), Report((), facts, Expectation()), ())

@@ -35,7 +35,7 @@ STAMP = "2026-01-02T03:04:05.678901Z"
 
 
 def codes(text):
-    return [each.finding.code for each in explain_text(text)]
+    return [cause.finding.code for cause in explain_text(text)]
 
 
 def wrapped(text, width=37):
@@ -48,11 +48,11 @@ DISGUISES = {
     "boxed": lambda text: "\r\n".join(f"│ {line:40} │" for line in textwrap.wrap(text, 40)),
     "stamped": lambda text: "\n".join(f"{STAMP} stderr F {line}" for line in textwrap.wrap(text, 30)),
     "metaflow": lambda text: "\n".join(
-        f"2026-01-02 03:04:05.678 [17/train/3 (pid 9)] {each}" for each in textwrap.wrap(text, 30)
+        f"2026-01-02 03:04:05.678 [17/train/3 (pid 9)] {line}" for line in textwrap.wrap(text, 30)
     ),
     "escaped": lambda text: json.dumps({"message": f"\x1b[31m{text}".replace(" ", "\n", 3)}).replace(">", "\\u003e"),
     "docker": lambda text: "\n".join(
-        json.dumps({"log": f"{each}\n", "stream": "stderr", "time": STAMP}) for each in textwrap.wrap(text, 30)
+        json.dumps({"log": f"{line}\n", "stream": "stderr", "time": STAMP}) for line in textwrap.wrap(text, 30)
     ),
 }
 
@@ -76,16 +76,17 @@ def test_a_healthy_log_gives_no_cause(text):
     assert codes(text) == []
 
 
-def test_every_cause_that_a_log_can_show_has_a_message_and_look_alikes_have_a_sign():
+def test_every_log_cause_has_a_message_and_ambiguous_causes_say_how_to_confirm():
     assert {code for code, _ in FIRST} == BY_CODE.keys() - WITHOUT_A_MESSAGE
-    assert {code for each in SIGNATURES for code in each.codes} <= BY_CODE.keys()
-    assert {code for each in SIGNATURES if each.codes[1:] and each.weight != SUPPORTING for code in each.codes} <= {
+    assert {code for signature in SIGNATURES for code in signature.codes} <= BY_CODE.keys()
+    ambiguous = [signature for signature in SIGNATURES if len(signature.codes) > 1 and signature.weight != SUPPORTING]
+    assert {code for signature in ambiguous for code in signature.codes} <= {
         code for code, cause in BY_CODE.items() if cause.how_to_confirm
     }
 
 
 def test_every_phrase_is_found_at_every_alignment_and_nearly_all_by_the_index():
-    phrases = [*(phrase for each in SIGNATURES for phrase in each.phrases), *PLACES.values()]
+    phrases = [*(phrase for signature in SIGNATURES for phrase in signature.phrases), *PLACES.values()]
     known = [pattern for phrase in phrases for pattern in patterns(phrase)]
     index = Index(known)
     assert len(index.short_literals) < 5
@@ -101,7 +102,7 @@ def test_a_named_fault_hides_its_symptoms_and_not_other_faults():
     assert codes(log) == ["stub-libcuda", "cpu-only-build"]
 
 
-def test_the_checks_own_report_is_taken_at_its_word(machine):
+def test_a_report_from_the_check_is_trusted(machine):
     done = machine.cli()
     assert codes(done.stdout) == ["no-gpu-found"]
 
@@ -143,7 +144,7 @@ def test_exit_codes(cli):
     "damage", [lambda data: data[:-99], lambda data: data[:-99] + bytes(99)], ids=["cut", "zeroed"]
 )
 def test_the_readable_part_of_a_damaged_archive_counts(compressor, damage, cli):
-    filler = random.Random(0).randbytes(300_000).hex("\n", 20)  # the buffer in hand is lost, 128 KiB on Python 3.14
+    filler = random.Random(0).randbytes(300_000).hex("\n", 20)  # the last buffer is lost, 128 KiB on Python 3.14
     done = cli(
         "explain", "--json", input=damage(COMPRESSORS[compressor](f"CUDA driver is a stub library\n{filler}".encode()))
     )

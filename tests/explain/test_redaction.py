@@ -100,12 +100,12 @@ def test_no_cut_of_a_long_line_leaves_part_of_a_secret(form, gap, length, is_bef
         "git+ssh://git@example.invalid/a.git@v1 docker run -u 1000:1000 app",
     ],
 )
-def test_evidence_that_is_no_secret_stays(text):
+def test_evidence_that_is_not_secret_is_kept(text):
     assert redact(text) == text
 
 
 @pytest.mark.parametrize("form", ["GITHUB_PAT=%s", "mysql -p%s", "APIKEY %s", "machine a login b password %s"])
-def test_a_secret_that_looks_like_a_word_is_redacted_where_its_place_tells(form):
+def test_a_secret_that_looks_like_a_word_is_redacted_by_its_context(form):
     assert redact(form % "swordfish") == form % REDACTED
 
 
@@ -133,7 +133,7 @@ def test_no_message_passes_on_escapes_from_a_file(cli):
     assert ("\\x1b]0;title" in str(raised.value), has_escapes(cli("plan").output)) == (True, False)
 
 
-def test_nor_from_a_server(cli):
+def test_no_message_passes_on_escapes_from_a_server(cli):
     class Refusing(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(500)

@@ -1,4 +1,4 @@
-"""`gpuflow explain CODE`: the entry of one cause or warning."""
+"""`gpuflow explain CODE`: describes one cause or warning."""
 
 from __future__ import annotations
 

@@ -19,14 +19,14 @@ from . import output
 from .entries import show_entry
 from .options import cluster_options, json_option, namespace_option
 
-_SHOWN = 5
+_MAX_CAUSES = 5
 
 
 @click.command("explain")
 @click.argument("path", metavar="[FILE|CODE]", required=False)
 @click.option("--pod", metavar="NAME", help="Read this pod's status, events and log instead.")
-@click.option("--workload", metavar="KIND/NAME", help="Or those of this workload and its pods.")
-@click.option("--slurm-job", metavar="ID", help="Or this Slurm job's state, reason and log.")
+@click.option("--workload", metavar="KIND/NAME", help="Read this workload and its pods instead.")
+@click.option("--slurm-job", metavar="ID", help="Read this Slurm job's state, reason and log instead.")
 @namespace_option
 @cluster_options
 @json_option
@@ -35,8 +35,8 @@ def command(
 ) -> None:
     """Name the likely causes of a failure, from its log.
 
-    It reads stdin by default, and exits with 1 if it knows no cause. Given the code of a cause or a warning, it
-    describes that.
+    Reads stdin by default, and exits with 1 if no cause is found. Given the code of a cause or a warning, it
+    describes that code instead.
 
     \b
     Examples:
@@ -47,8 +47,8 @@ def command(
       gpuflow explain --workload job/train
       gpuflow explain --slurm-job 1234
     """
-    given = [each for each in (path, pod, workload, slurm_job) if each is not None]
-    if given[1:]:
+    given = [value for value in (path, pod, workload, slurm_job) if value is not None]
+    if len(given) > 1:
         raise click.UsageError("Give only one of a file, --pod, --workload and --slurm-job.")
     if not given and sys.stdin.isatty():
         raise click.UsageError("Give a file, --pod, --workload or --slurm-job, or pipe a log in.")
@@ -62,21 +62,21 @@ def command(
     if path is not None or not given:
         (ranked_causes, line), notes = _explain_file(path or "-")
     else:
-        from ..schedulers.common.scheduler import Access  # with the planner, which a log does not need
+        from ..schedulers.common.scheduler import Access  # imports the planner, which a log does not need
         from ..schedulers.registry import SCHEDULERS
 
-        scheduler = next(each for each in SCHEDULERS if subject in each.subjects)
+        scheduler = next(scheduler for scheduler in SCHEDULERS if subject in scheduler.subjects)
         found, source = scheduler.explain(subject, given[0], Access(**cluster)), scheduler.name
         ranked_causes, notes, reasons, health = found.causes, found.notes, found.reasons, found.health
     if as_json:
-        findings = [each.to_dict() for each in ranked_causes]
+        findings = [cause.to_dict() for cause in ranked_causes]
         likeliest = {"line": line.number, "text": line.text} if line else None
         details: dict[str, Any] = {"notes": notes, "reasons": reasons, "healthy": bool(health)}
         output.show_result(not ranked_causes, findings, **details, likeliest_line=likeliest)
     else:
         healthy = [f"The {subject} is healthy: {health}."] if health else []
-        stated = [line for each in reasons for line in wrapped(each, output.width(), "  - ", "    ")]
-        parts = [healthy, list(_lines(ranked_causes)), [f"{source} says:", *stated] if stated else []]
+        reason_lines = [line for reason in reasons for line in wrapped(reason, output.width(), "  - ", "    ")]
+        parts = [healthy, list(_lines(ranked_causes)), [f"{source} says:", *reason_lines] if reason_lines else []]
         lines = [line for part in filter(None, parts) for line in ("", *part)][1:]
         output.show(lines or _without_cause(line))
     for note in notes:
@@ -85,12 +85,12 @@ def command(
 
 
 def _is_code(argument: str) -> bool:
-    """A file of that name comes first."""
+    """Whether the argument looks like a code. An existing file of that name takes precedence."""
     return bool(re.fullmatch(r"[a-z]+(-[a-z]+)+", argument)) and not os.path.lexists(argument)
 
 
 def _without_cause(line: Line | None) -> list[str]:
-    advice = "`gpuflow check`, inside the job, sees more than a log shows."
+    advice = "Run `gpuflow check` inside the job to find faults that a log does not show."
     if line is None:
         return [f"No known cause. {advice}"]
     quoted = wrapped(f"line {line.number}: {line.text}", output.width(), "  - ", "    ")
@@ -115,16 +115,17 @@ def _explain_file(path: str) -> tuple[Diagnosis, list[str]]:
 
 def _lines(ranked_causes: list[RankedCause]) -> Iterator[str]:
     width = output.width()
-    for rank, ranked_cause in enumerate(ranked_causes[:_SHOWN], 1):
-        yield from [""] * (rank > 1)
-        yield from finding_lines(ranked_cause.finding, width, f"{rank}. " if ranked_causes[1:] else "")
+    for rank, ranked_cause in enumerate(ranked_causes[:_MAX_CAUSES], 1):
+        if rank > 1:
+            yield ""
+        yield from finding_lines(ranked_cause.finding, width, f"{rank}. " if len(ranked_causes) > 1 else "")
         if ranked_cause.how_to_confirm:
             yield from wrapped(ranked_cause.how_to_confirm, width, "  confirm: ", "           ")
-    if rest := ranked_causes[_SHOWN:]:
-        yield from ("", *wrapped(f"Less likely: {', '.join(each.finding.code for each in rest)}.", width))
+    if rest := ranked_causes[_MAX_CAUSES:]:
+        yield from ("", *wrapped(f"Less likely: {', '.join(cause.finding.code for cause in rest)}.", width))
     if any(ranked_cause.how_to_confirm for ranked_cause in ranked_causes):
         advice = (
-            "These lines have several causes. Each `confirm` line tells one from the others, and so does "
+            "These lines have several possible causes. To find the right one, use the `confirm` lines or run "
             "`gpuflow check` in the job."
         )
         yield from ("", *wrapped(advice, width))

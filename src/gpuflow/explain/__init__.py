@@ -1,1 +1,1 @@
-"""The causes of a failure: the list of them all, and matching a log against it."""
+"""Lists all causes of failure, and matches logs against them."""

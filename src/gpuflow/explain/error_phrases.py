@@ -1,4 +1,4 @@
-"""How programs pass on an error of CUDA, NVML or NCCL: by its name, its text, or a call and its number."""
+"""Phrases for the ways programs report a CUDA, NVML or NCCL error: by name, by text, or by call and number."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ BEFORE_A_CUDA_NUMBER = (
 )
 _BEFORE_AN_NVML_TEXT = "{initialize NVML|nvmlInit() failed|nvmlInit_v2() failed|nvml error|NVMLError:}"
 _BEFORE_AN_NVML_NUMBER = "{nvmlInit_v2 err:|nvmlInit_v2 returned|nvmlInit returned|nvmlInit failed with error}"
-_LONG_ENOUGH = 25  # a shorter text of NVML's, such as "Unknown Error", counts only after NVML's name
+_MIN_DISTINCTIVE_LENGTH = 25  # shorter NVML texts, such as "Unknown Error", match only after a mention of NVML
 
 
 def cuda_errors(*numbers: int) -> Iterator[str]:
-    """Case and underscores do not count, so CUDA_ERROR_STUB_LIBRARY is also cudaErrorStubLibrary."""
+    """Case and underscores are ignored, so CUDA_ERROR_STUB_LIBRARY also matches cudaErrorStubLibrary."""
     for number in numbers:
         error = CUDA[number]
         yield from (f"CUDA_ERROR_{name}" for name in (error.name, error.runtime_name) if name)
@@ -31,7 +31,7 @@ def nvml_errors(*numbers: int) -> Iterator[str]:
     for number in numbers:
         error = NVML[number]
         yield f"NVML_ERROR_{error.name}"
-        yield error.text if len(error.text) >= _LONG_ENOUGH else f"{_BEFORE_AN_NVML_TEXT} {error.text}"
+        yield error.text if len(error.text) >= _MIN_DISTINCTIVE_LENGTH else f"{_BEFORE_AN_NVML_TEXT} {error.text}"
         if number >= 10:  # one digit may be the start of a longer number
             yield f"{_BEFORE_AN_NVML_NUMBER} {number}"
 

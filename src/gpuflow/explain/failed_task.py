@@ -12,11 +12,11 @@ from ..check.cause import WARNING
 from ..check.output import print_in_task
 from ..usage.cards import Card
 
-_SHOWN = 3
+_MAX_CAUSES = 3
 
 
 def explain_failure(error: BaseException, report: Report, cards: Sequence[Card]) -> Report | None:
-    """Print them, and return the check's report with them. None if no cause is known. This never raises."""
+    """Print the likely causes, and return the report with them added, or None if no cause is known. Never raises."""
     with suppress(Exception):  # the task's own exception is the one that matters
         from .diagnosis import diagnose  # a task that succeeds need not import the signatures
         from .out_of_memory import with_samples
@@ -25,16 +25,18 @@ def explain_failure(error: BaseException, report: Report, cards: Sequence[Card])
         lines = "".join(traceback.format_exception(error)).encode(errors="replace")
         place = next(iter(report.facts.host.places), None)
         ranked, line = diagnose(io.BytesIO(lines), place, numbered=False, ruled_out=ruled_out(report))
-        # A warning of the check has evidence of its own, and tells look-alikes apart.
+        # Causes that the check warned about come first, because it has independent evidence for them.
         warned = {finding.code: finding for finding in report.findings}
-        findings = sorted((each.finding for each in ranked), key=lambda finding: finding.code not in warned)
+        findings = sorted((cause.finding for cause in ranked), key=lambda finding: finding.code not in warned)
         findings = with_samples(findings, cards, report.expectation.needed)
-        # As warnings, so that `gpuflow explain` does not take this guess for the check's verdict.
-        causes = tuple(warned.get(each.code, each)._replace(severity=WARNING) for each in findings[:_SHOWN])
+        # Report them as warnings, so that `gpuflow explain` does not mistake these guesses for the check's verdict.
+        causes = tuple(
+            warned.get(finding.code, finding)._replace(severity=WARNING) for finding in findings[:_MAX_CAUSES]
+        )
         if causes:
             report = report._replace(likely_causes=causes)
             print_in_task(text.after_exception(report))
             return report
-        if line and line.is_about_gpus:  # any other exception is none of gpuflow's business
+        if line and line.is_about_gpus:  # stay silent about exceptions that are unrelated to GPUs
             print_in_task(text.without_cause(report, line.text))
     return None

@@ -1,11 +1,11 @@
-"""Readers, as in `readers`, for the messages of the driver, NCCL and NGC's images."""
+"""Readers (see `readers`) for messages from the driver, NCCL and NGC images."""
 
 from __future__ import annotations
 
 import re
 
-# By nverror.h of NVIDIA's open kernel modules. The rest are a program's own faults (13, 31, 43), their
-# aftermath (45), corrected errors (92, 121), or say too little.
+# From nverror.h in NVIDIA's open kernel modules. The other Xids are application faults (13, 31, 43), the cleanup after
+# them (45), corrected errors (92, 121), or too vague to use.
 _MEMORY_XIDS = (48, 63, 64, 94, 95, 140)
 _BUS_AND_LINK_XIDS = (74, 79, 136, *range(144, 151))
 _FIRMWARE_XIDS = (62, 119, 120, 143)
@@ -15,7 +15,7 @@ _BEFORE_TURING = r"(?:Tesla|Quadro|GRID)G?[KMPV]\d|GTX(?:[679]\d0|10\d0)|(?i:TIT
 
 
 def read_xids(text: str) -> tuple[str, ...] | None:
-    """NVLink's Xids say whether they are fatal."""
+    """Keep only hardware Xids, except NVLink Xids that are marked as non-fatal."""
     found = re.findall(r"Xid(?:\([^)]{1,40}\):|=)(\d{1,3})(?=(.{0,30}))", text)
     xids = {int(number) for number, rest in found if "Nonfatal" not in rest}.intersection(HARDWARE_XIDS)
     if xids and xids.issubset(_FIRMWARE_XIDS):
@@ -24,11 +24,11 @@ def read_xids(text: str) -> tuple[str, ...] | None:
 
 
 def read_unsupported_gpu(text: str) -> tuple[str, ...] | None:
-    """No image in use predates these GPUs, whatever its banner says."""
+    """The banner says "not yet supported" even for GPUs before Turing, although no image in use predates them."""
     is_old = re.search(_BEFORE_TURING, text.partition("GPU,which")[0])
     return ("gpu-too-old-for-build", "gpu-too-new-for-build") if is_old else None
 
 
 def read_nvls_binding(text: str) -> tuple[str, ...] | None:
-    """NCCL 2.27 and 2.28 go on without NVLS unless it is forced."""
+    """NCCL 2.27 and 2.28 continue without NVLS unless it is forced on."""
     return () if "ProceedingwithoutNVLS" in text[:300] else None

@@ -1,4 +1,4 @@
-"""Finding any of several hundred phrases in one quick pass over a text."""
+"""Finds any of several hundred phrases in one fast pass over a text."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-_GAPS = {"#": 10, "*": 40, "...": 220}  # the most letters and digits that each mark skips
+_GAPS = {"#": 10, "*": 40, "...": 220}  # the most letters and digits that each wildcard skips
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _NEITHER_LETTER_NOR_DIGIT = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 
 _WORD = 8
 # Wherever a literal of this length lies in a text, it covers one of the text's aligned 8-byte words.
-_LEAST_LITERAL = 2 * _WORD - 1
+_MIN_INDEXED_LENGTH = 2 * _WORD - 1
 
 
 def normalize(text: bytes) -> bytes:
-    """Its letters and digits alone, in lower case."""
+    """Keep only the letters and digits, in lower case."""
     return text.translate(_LOWER, _NEITHER_LETTER_NOR_DIGIT)
 
 
@@ -51,20 +51,20 @@ def patterns(phrase: str) -> list[Pattern]:
     for pieces in itertools.product(*choices):
         parts = re.split(r"(#|\*|\.\.\.)", "".join(pieces))
         literals = tuple(normalize(part.encode()) for part in parts[::2])
-        found.append(Pattern(literals, tuple(_GAPS[mark] for mark in parts[1::2])))
+        found.append(Pattern(literals, tuple(_GAPS[wildcard] for wildcard in parts[1::2])))
     return list(dict.fromkeys(found))
 
 
 class Index:
-    """Tells which patterns a text may hold, at the cost of one set look-up for every eight of its bytes."""
+    """Finds which patterns a text may contain, at the cost of one set look-up per eight bytes of text."""
 
     def __init__(self, known: Iterable[Pattern]) -> None:
-        self._by_literal: dict[bytes, list[Pattern]] = defaultdict(list)  # by their longest
+        self._by_literal: dict[bytes, list[Pattern]] = defaultdict(list)  # keyed by each pattern's longest literal
         for pattern in known:
             self._by_literal[max(pattern.literals, key=len)].append(pattern)
-        # Each of these costs a search of its own.
-        self.short_literals = {literal for literal in self._by_literal if len(literal) < _LEAST_LITERAL}
-        # A literal may lie at any of eight offsets, and covers other aligned words at each.
+        # Literals too short to index. Each costs a separate search of the text.
+        self.short_literals = {literal for literal in self._by_literal if len(literal) < _MIN_INDEXED_LENGTH}
+        # A literal may lie at any of eight offsets, and covers different aligned words at each.
         self._by_word: dict[int, list[tuple[frozenset[int], bytes]]] = defaultdict(list)
         self._words: set[int] = set()
         for literal in self._by_literal.keys() - self.short_literals:

@@ -1,7 +1,7 @@
-"""For messages whose words are the same for several causes, or for none, and whose values tell which.
+"""Readers: functions that use the values in a message to decide which cause it indicates, if any.
 
-Each gets the text from its match on, without spaces and line breaks. It returns the codes, none if the message
-is harmless, or None if it cannot tell.
+A reader gets the text from the match onwards, with spaces and line breaks removed. It returns the codes (empty if the
+message is harmless), a `Reading`, or None to keep the signature's codes.
 """
 
 from __future__ import annotations
@@ -21,30 +21,31 @@ def _capabilities(pattern: str, text: str) -> list[int]:
 
 
 def read_capabilities(text: str) -> Reading | None:
-    """torch names the GPU's capability, and then those of its build: as code, as rows, or as a range."""
-    own = _capabilities(r"capability(?:sm_|\(CC\))?(\d{1,2}\.\d|\d{2,3})", text)
+    """torch prints the GPU's capability, then the build's capabilities as `sm_` names, as rows or as a range."""
+    gpu = _capabilities(r"capability(?:sm_|\(CC\))?(\d{1,2}\.\d|\d{2,3})", text)
     listed = _capabilities(r"sm_(\d{2,3})", text.partition("capabilities")[2].partition(".")[0])
     listed = listed or _capabilities(r"-(\d{1,2}\.\d)whichsupports", text)
     if not listed and len(bounds := _capabilities(r"\((\d{1,2}\.\d)\)", text)) >= 2:
         listed = list(range(bounds[0], bounds[1] + 1))
-    if not own or not listed:  # the line is cut off, and then the GPU's age has to tell
-        is_old = own and own[0] < _TURING
+    if not gpu or not listed:  # the line is truncated, so decide by the GPU's age
+        is_old = gpu and gpu[0] < _TURING
         return Reading(_CODES[GPU_TOO_OLD]) if is_old else None
     # torch also warns about some GPUs that its code does run on, such as a 12.1 with code for 12.0.
-    verdict = support([f"sm_{each}" for each in listed], own[0]) or ""
-    index = "cu128 or later" if own[0] >= _BLACKWELL else "cu126, or cu118 for Kepler" if own[0] < _TURING else ""
-    fix = f"Install a torch that has code for sm_{own[0]}" + (f", from the index {index}." if index else ".") + " {fix}"
+    verdict = support([f"sm_{capability}" for capability in listed], gpu[0]) or ""
+    index = "cu128 or later" if gpu[0] >= _BLACKWELL else "cu126, or cu118 for Kepler" if gpu[0] < _TURING else ""
+    source = f", from the index {index}" if index else ""
+    fix = f"Install a torch build that has code for sm_{gpu[0]}{source}. {{fix}}"
     return Reading(_CODES.get(verdict, ()), fix=fix)
 
 
 def read_unsupported_capability(text: str) -> tuple[str, ...] | None:
-    """The build's own range is not named. No build in use predates Volta, and none has dropped Turing."""
-    own = _capabilities(r"(?:SM|capability)(\d{1,2}\.\d|\d{2,3})", text[:40])
-    return _CODES[GPU_TOO_OLD if own[0] < _TURING else GPU_TOO_NEW] if own else None
+    """The message omits the build's range, but no build in use predates Volta, and none has dropped Turing."""
+    gpu = _capabilities(r"(?:SM|capability)(\d{1,2}\.\d|\d{2,3})", text[:40])
+    return _CODES[GPU_TOO_OLD if gpu[0] < _TURING else GPU_TOO_NEW] if gpu else None
 
 
 def read_resource(text: str) -> tuple[str, ...] | None:
-    """The scheduler says "Insufficient" of a key that no node has, too."""
+    """The scheduler also reports "Insufficient" for a resource name that no node has."""
     key = re.match(r"Insufficient([\w.]{1,30}/[\w-]{1,60})", text)
     if key and meant_key(key[1]):
         return ("invalid-resource-name",)
@@ -54,7 +55,7 @@ def read_resource(text: str) -> tuple[str, ...] | None:
 
 
 def read_module(text: str) -> tuple[str, ...] | None:
-    """`torch_geometric` is not torch."""
+    """Require the whole module name, so that `torch_geometric` is not mistaken for torch."""
     return None if re.match(r"(?i).{0,30}?named['\"](torch|tensorflow|jax|jaxlib|cupy|cudf|cuml)['\"]", text) else ()
 
 

@@ -1,4 +1,4 @@
-"""Keeping credentials out of the lines that `explain` quotes, since people paste its output into tickets."""
+"""Keeps credentials out of the lines that `explain` quotes, because people paste its output into tickets."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ _SECRET_NAME = (
     rb"|(?:api|access|account|secret|private)key|(?:(?<!resource)[_-]|[?&])key(?:[_-]?id|-data)?)"
     rb"|(?:TOKEN|SECRET|_KEY|PASSWORD|_PAT)_[A-Z0-9_]{1,30}|(?<![A-Za-z])PAT|(?:PG|SSH|DB|MYSQL)PASS"
 )
-# Not a tokenizer's `</s>`. It may stand inside `b'...'`, bash's `$'...'` or `SecretStr('...')`.
+# A secret's value, but not a tokenizer's `</s>`. It may be wrapped in `b'...'`, bash's `$'...'` or `SecretStr('...')`.
 _VALUE = rb"""(?!["']?<)(?:[b$]|\w{1,20}\()??("[^"\r\n]+"|'[^'\r\n]+'|(?![b$]["']|\w{1,20}\(["'])[^\s"'&]+)"""
 _SPACE = rb"""[ \t]{1,40}["']?"""
-_NO_WORD = rb"""(?=[^\s"']{0,200}[0-9]|[a-z]{0,200}[A-Z][\w-]{0,200}[A-Z])"""  # it has a digit, or two capitals
-_NO_PROSE = rb"(?!(?:is|was|not|must|env\w*|variable|missing|required|found)\b)"
-# The last group of each is the secret.
+_NOT_A_WORD = rb"""(?=[^\s"']{0,200}[0-9]|[a-z]{0,200}[A-Z][\w-]{0,200}[A-Z])"""  # it has a digit, or two capitals
+_NOT_PROSE = rb"(?!(?:is|was|not|must|env\w*|variable|missing|required|found)\b)"
+# In each pattern, the last group is the secret.
 _SECRETS = [
     re.compile(pattern)
     for pattern in (
@@ -27,11 +27,11 @@ _SECRETS = [
         rb"(?:" + _SECRET_NAME + rb""")["']?(?: {0,3}=>?|:(?= {0,40}\S{6})) {0,40}(?!Bearer |Basic )""" + _VALUE,
         rb"(?:" + _SECRET_NAME + rb""")["']?,\s{0,40}["']?(?i:value)["']?: ?""" + _VALUE,  # a container's `env`
         rb"(?:--[\w-]{0,40}|aws_secret_access)(?:" + _SECRET_NAME + rb""") +(?!-)""" + _VALUE,
-        # After a space, as in a Dockerfile's ENV. A plain word there is prose, unless the name is a variable's.
-        rb"(?:" + _SECRET_NAME + rb")" + _SPACE + _NO_WORD + rb"""([\w+=~!@#$%^*][^\s"']{5,})""",
-        rb"(?:[A-Z]_(?:TOKEN|SECRET|PASSWORD|PAT)|API_?KEY)" + _SPACE + _NO_PROSE + rb"""([^\s"']{4,})""",
+        # A value after a space, as in a Dockerfile's ENV. A plain word counts only after an upper-case variable name.
+        rb"(?:" + _SECRET_NAME + rb")" + _SPACE + _NOT_A_WORD + rb"""([\w+=~!@#$%^*][^\s"']{5,})""",
+        rb"(?:[A-Z]_(?:TOKEN|SECRET|PASSWORD|PAT)|API_?KEY)" + _SPACE + _NOT_PROSE + rb"""([^\s"']{4,})""",
         rb"\bmachine \S{1,200}\s{1,40}login \S{1,200}\s{1,40}password (\S+)",
-        # To other programs, `-p` is a port or a partition.
+        # In other programs, `-p` is a port or a partition.
         rb"\b(?:mysql\w{0,10}|mariadb[\w-]{0,10}|7z[ar]?|(?:un)?rar) (?:[^\r\n]{0,200}? )??-p" + _VALUE,
         rb"\b(?:sshpass|twine|mongo\w{0,10}) (?:[^\r\n]{0,200}? )??-p ?" + _VALUE,
         rb"\bredis-cli (?:[^\r\n]{0,200}? )??-a " + _VALUE,
@@ -39,8 +39,8 @@ _SECRETS = [
         rb"(?:" + _SECRET_NAME + rb""")["'], ?("[^"\r\n]{6,}"|'[^'\r\n]{6,}')""",  # in a list or a tuple
         rb"""(?:(?i:authorization)["']?[:=] ?["']?(?:[A-Za-z-]{3,20} )?|\bBearer )([^\s"']{6,})""",
         rb"""(?i:cookie)["']?: ?["']?((?:[^\s"';]+; ){0,40}[^\s"']+)""",
-        rb"\s(?:-u|--user)[ =](?![0-9]+:)[^\s:]{1,100}:([^\s/]+)\s",  # curl's
-        rb" login(?: [^\r\n]{0,100} -p| -p| (?=[0-9a-f]{40})) ?(\S+)",  # docker's and wandb's
+        rb"\s(?:-u|--user)[ =](?![0-9]+:)[^\s:]{1,100}:([^\s/]+)\s",  # curl
+        rb" login(?: [^\r\n]{0,100} -p| -p| (?=[0-9a-f]{40})) ?(\S+)",  # docker and wandb
         # Tokens that their issuers mark with a prefix, and JSON Web Tokens.
         rb"\b((?:hf_|gh[pousr]_|github_pat_|glpat-|sk-(?=[\w-]*[A-Z])|xox[a-z]-|nvapi-|pypi-|dckr_pat_|wandb_v1_)[\w-]{16,})",
         rb"\b((?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|eyJ[\w-]{8,}\.[\w.-]{8,})",
@@ -50,7 +50,7 @@ _SECRETS = [
 
 
 def masked(text: bytes) -> bytes:
-    """The same number of bytes, with each secret blanked out. So it can still be cut at the same offsets."""
+    """Blank out each secret, keeping the length so that offsets into the text stay valid."""
     result = bytearray(text.replace(_MASK, b" "))
     for pattern in _SECRETS:
         for match in pattern.finditer(text):

@@ -1,4 +1,4 @@
-"""Readers, as in `readers`, for schedulers whose words are the same whether or not the job wants a GPU."""
+"""Readers (see `readers`) for scheduler messages that are worded the same whether or not the job requests a GPU."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import re
 
 
 def read_karpenter_request(text: str) -> tuple[str, ...] | None:
-    """Karpenter lists the pod's resources by name, so a GPU's comes before `pods`."""
+    """Karpenter sorts the pod's resources by name, so a GPU resource comes before `pods`."""
     listed = re.search(r"resources=?\{([^{]{0,300}?)pods", text)
     return () if listed and not re.search(r"gpu|nvidia", listed[1]) else None
 
 
 def read_skypilot_request(text: str) -> tuple[str, ...] | None:
-    """SkyPilot writes accelerators as `{'H100': 8}` or `gpus=H100:8`, and gives up alike on any platform."""
+    """SkyPilot writes accelerators as `{'H100': 8}` or `gpus=H100:8`, and prints the same failure on every platform."""
     if not re.search(r"\{'[A-Z][\w-]{1,40}':\d|gpus=|[(,]GPUs?[,)]", text[:500]):
         return ()
     if text.startswith("Failed") and re.search(r"Kubernetes\(|incontext|SSHNodePool", text[:500]):
@@ -21,7 +21,7 @@ def read_skypilot_request(text: str) -> tuple[str, ...] | None:
 
 
 def read_ray_totals(text: str) -> tuple[str, ...] | None:
-    """Ray Train and Tune compare the request with the cluster, whichever resource is short."""
+    """Ray Train and Tune print both the CPU and the GPU counts, whichever resource is short."""
     counts = re.search(r"and(\d{1,6}(?:\.\d{1,6})?)GPUs.{0,80}?and(\d{1,6}(?:\.\d{1,6})?)GPUs", text)
     if not counts or float(counts[1]) <= float(counts[2]):
         return ()
@@ -29,10 +29,10 @@ def read_ray_totals(text: str) -> tuple[str, ...] | None:
 
 
 def read_lightning_devices(text: str) -> tuple[str, ...] | None:
-    """A task that is bound to a GPU sees just that one."""
+    """A Slurm task that is bound to a GPU sees only that GPU, as device 0."""
     return None if re.match(r"[^:]{0,40}:\[0\]", text) else ()
 
 
 def read_nodes_without_gpus(text: str) -> tuple[str, ...] | None:
-    """If no node has a GPU to give, their CPUs and memory are beside the point."""
+    """If every node is short of GPUs, a shortage of CPU or memory is irrelevant."""
     return () if re.search(r"0/(\d{1,6})nodesareavailable[^.]{0,300}?[:,]\1Insufficient(nvidia|amd)", text) else None

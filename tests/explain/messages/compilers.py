@@ -1,4 +1,4 @@
-"""Of compilers and installers."""
+"""Messages about compilers and installers."""
 
 FIRST = [
     (

@@ -1,4 +1,4 @@
-"""Of container runtimes, NVIDIA's container toolkit and NGC's images."""
+"""Messages about container runtimes, NVIDIA's container toolkit and NGC's images."""
 
 FIRST = [
     ("cdi-spec-missing", "CDI device injection failed: unresolvable CDI devices nvidia.com/gpu=all"),

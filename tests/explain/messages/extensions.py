@@ -1,4 +1,4 @@
-"""Of compiled packages, and of kernels that need a newer GPU."""
+"""Messages about compiled packages, and of kernels that need a newer GPU."""
 
 FIRST = [
     ("extension-mismatch", "ImportError: /env/flash_attn_2_cuda.so: undefined symbol: _ZN3c104cuda9SetDeviceEi"),

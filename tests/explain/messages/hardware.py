@@ -1,4 +1,4 @@
-"""Of GPUs that are broken, or that another process holds."""
+"""Messages about GPUs that are broken, or that another process holds."""
 
 _PROGRAM_XIDS = "NVRM: Xid (PCI:0000:3b:00): 43, pid=812, name=python, Ch 00000008\n" * 25
 

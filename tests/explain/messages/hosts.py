@@ -1,4 +1,4 @@
-"""Of CUDA and its libraries, the driver, the loader, shared memory and MPI."""
+"""Messages about CUDA and its libraries, the driver, the loader, shared memory and MPI."""
 
 FIRST = [
     ("no-gpu-found", "kernel driver does not appear to be running on this host (a): /proc/driver/nvidia/version"),

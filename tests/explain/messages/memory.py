@@ -1,4 +1,4 @@
-"""Of GPUs whose memory has run out."""
+"""Messages about GPUs whose memory has run out."""
 
 FIRST = [
     ("gpu-out-of-memory", message)

@@ -1,4 +1,4 @@
-"""Of NCCL, Gloo, UCX and NVSHMEM."""
+"""Messages about NCCL, Gloo, UCX and NVSHMEM."""
 
 FIRST = [
     ("nccl-wrong-interface", "[gloo/transport/tcp/pair.cc:799] connect [127.0.1.1]:4711: Connection refused"),

@@ -1,4 +1,4 @@
-"""Of Kubernetes, its autoscalers and queues, the clouds, Slurm and HTCondor."""
+"""Messages about Kubernetes, its autoscalers and queues, the clouds, Slurm and HTCondor."""
 
 _NONE_FREE = "0/3 nodes are available: 3 Insufficient {}. preemption: 0/3 nodes are available"
 _SBATCH = "sbatch: error: {}\nsbatch: error: Batch job submission failed: {}"

@@ -1,4 +1,4 @@
-"""Of frameworks and the libraries on top of them."""
+"""Messages about frameworks and the libraries on top of them."""
 
 _TORCH_WARNING = (
     "NVIDIA X with CUDA capability sm_{} is not compatible with the current PyTorch installation.\n"

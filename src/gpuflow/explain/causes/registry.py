@@ -1,4 +1,4 @@
-"""All causes, grouped by where they show."""
+"""All causes, grouped by where they are detected."""
 
 from ...check import rules
 from ...usage import rules as usage

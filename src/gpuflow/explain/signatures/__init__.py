@@ -35,7 +35,7 @@ _PARTS = (
 )
 SIGNATURES = tuple(signature for part in _PARTS for signature in part.SIGNATURES)
 
-# Traces of where a job ran, the most specific first. They choose the wording of a fix.
+# Phrases that show where a job ran, most specific first. They select the wording of a fix.
 PLACES = {
     "flyte": "{site-packages/flytekit|FlyteScopedUserException}",
     "metaflow": "{site-packages/metaflow|Validating your flow}",

@@ -1,4 +1,4 @@
-"""Code that is compiled on the job's machine: by nvcc, by XLA's ptxas, or by the C compiler that Triton calls."""
+"""Messages from compilers on the job's machine: nvcc, XLA's ptxas, and the C compiler that Triton calls."""
 
 from ..signature import CERTAIN, LIKELY, POSSIBLE, SUPPORTING, SYMPTOM, signature
 
@@ -7,9 +7,9 @@ _HEADER = (
     "{cuda|cuda_runtime|cuda_runtime_api|cuda_fp16|cuda_bf16|cuda_fp8|cublas_v2|cublasLt|cusparse|cusolverDn|curand"
     "|curand_kernel|nvrtc|crt/host_config|crt/host_defines}.h"
 )
-_FOR_XLA = (
+_XLA_FIX = (
     "Install `nvidia-cuda-nvcc-cu12` with pip, `cuda-nvcc` with conda, or the CUDA toolkit. Then set "
-    "XLA_FLAGS=--xla_gpu_cuda_data_dir to the directory that holds nvvm/libdevice."
+    "XLA_FLAGS=--xla_gpu_cuda_data_dir to the directory that contains nvvm/libdevice."
 )
 
 SIGNATURES = (
@@ -53,7 +53,7 @@ SIGNATURES = (
     ),
     # Scripts ask nvcc for its version in jobs that never need it.
     signature(SYMPTOM, "cuda-toolkit-missing", "nvcc: command not found", "Command 'nvcc' not found"),
-    # XLA goes on with the driver's compiler, CMake without CUDA, and CuPy with its wheels.
+    # These programs continue: XLA with the driver's compiler, CMake without CUDA, and CuPy with its wheels.
     signature(
         SUPPORTING,
         "cuda-toolkit-missing",
@@ -70,8 +70,8 @@ SIGNATURES = (
         f"fatal error: nv/target: {_NO_FILE}",
         'cannot open source file "{cuda_|vector_types.h}',  # NVRTC
     ),
-    signature(LIKELY, "cuda-toolkit-missing cuda-library-missing", "libdevice not found at", fix=_FOR_XLA),
-    signature(POSSIBLE, "cuda-toolkit-missing cuda-library-missing", "Can't find libdevice directory", fix=_FOR_XLA),
+    signature(LIKELY, "cuda-toolkit-missing cuda-library-missing", "libdevice not found at", fix=_XLA_FIX),
+    signature(POSSIBLE, "cuda-toolkit-missing cuda-library-missing", "Can't find libdevice directory", fix=_XLA_FIX),
     signature(
         CERTAIN,
         "toolkit-mismatch unexpected-build",
@@ -80,7 +80,7 @@ SIGNATURES = (
         "CUDAMismatchException",
         "Cuda extensions are being compiled with a version of Cuda that does not match",  # apex
     ),
-    # Cut off before its verdict. DeepSpeed goes on to accept a minor difference.
+    # The same message, truncated before its verdict. DeepSpeed accepts a difference in the minor version.
     signature(
         POSSIBLE,
         "toolkit-mismatch",
@@ -92,8 +92,8 @@ SIGNATURES = (
         "toolkit-mismatch",
         # CUDA, crt/host_config.h
         "unsupported {GNU version|clang version|Microsoft Visual Studio version}",
-        "than the {maximum|minimum} required version by CUDA",  # torch, of the host compiler
-        fix="Install a host compiler in a version that the message allows, and name it in CC, CXX and CUDAHOSTCXX. Or "
+        "than the {maximum|minimum} required version by CUDA",  # torch, about the host compiler
+        fix="Install a host compiler in a version that the message allows, and point CC, CXX and CUDAHOSTCXX at it. Or "
         "use a newer CUDA toolkit.",
     ),
     signature(
@@ -111,11 +111,11 @@ SIGNATURES = (
         "Error: * is only supported on CUDA # and above",  # flash-attn, mamba
         "Error: CUDA # or higher is required",  # SageAttention
         "NVCC version should be",  # DeepGEMM
-        "Triton only support CUDA 10.0 or higher",  # sic, of a ptxas that is too new for it
+        "Triton only support CUDA 10.0 or higher",  # sic; printed for a ptxas that is too new for it
         "XLA requires ptxas version",
-        fix="The nvcc or ptxas that is found is too old or too new for this GPU or this package. Point CUDA_HOME and "
-        "PATH at a toolkit that knows it: 11.8 for Ada and Hopper, 12.8 for Blackwell, and at most 12.9 for Volta "
-        "and older. Or take that architecture out of TORCH_CUDA_ARCH_LIST.",
+        fix="The nvcc or ptxas in use is too old or too new for this GPU or this package. Point CUDA_HOME and "
+        "PATH at a toolkit that supports it: 11.8 for Ada and Hopper, 12.8 for Blackwell, and at most 12.9 for Volta "
+        "and older. Or remove that architecture from TORCH_CUDA_ARCH_LIST.",
     ),
     signature(
         LIKELY,
@@ -147,7 +147,7 @@ SIGNATURES = (
         f"Python.h: {_NO_FILE}",
         "'Python.h' file not found",
     ),
-    # Triton's call of the compiler, whose own words may be lost.
+    # Triton's failed compiler command. The compiler's output may be missing from the log.
     signature(
         LIKELY,
         "jit-compiler-missing driver-not-on-library-path cuda-toolkit-missing",

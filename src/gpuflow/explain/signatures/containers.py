@@ -3,7 +3,7 @@
 from ...check.cause import NODE
 from ..host_readers import read_unsupported_gpu
 from ..signature import CERTAIN, LIKELY, POSSIBLE, SYMPTOM, signature
-from .cuda import NO_CODE
+from .cuda import ARCH_MISMATCH
 
 _DRIVER_FILE = "*{nvidia|libcuda|libnv|libdxcore}"
 
@@ -20,8 +20,8 @@ SIGNATURES = (
         CERTAIN,
         "driver-not-injected",
         "invoking the NVIDIA Container Runtime Hook directly",
-        fix="Start the container with `--runtime=nvidia`, since the toolkit is in a mode in which `--gpus` alone does "
-        "not work.",
+        fix="Start the container with `--runtime=nvidia`, because the toolkit is in a mode in which `--gpus` alone "
+        "does not work.",
     ),
     signature(
         CERTAIN,
@@ -30,9 +30,9 @@ SIGNATURES = (
         "nvidia-container-{runtime|runtime-hook|runtime.real|runtime.cdi|runtime.legacy|toolkit|cli}: "
         "{executable file not found|no such file or directory}",
         captures=r"(?P<program>nvidia-container-(?:runtime|toolkit|cli)(?:-hook)?)",
-        fix="The node's container runtime is told to run {program}, which is not there. Have an administrator install "
-        "or repair the NVIDIA Container Toolkit on the node, correct the path in containerd's or Docker's "
-        "configuration, and restart it.",
+        fix="The node's container runtime is configured to run {program}, which is missing. Have an administrator "
+        "install or repair the NVIDIA Container Toolkit on the node, correct the path in containerd's or Docker's "
+        "configuration, and restart the runtime.",
     ),
     # container-device-interface's pkg/cdi, whose errors Docker, Podman, containerd and CRI-O all pass on.
     signature(
@@ -43,11 +43,11 @@ SIGNATURES = (
         "CDI device injection failed",
         "failed to inject CDI devices",
         "Error: setting up CDI devices",
-        "Error: stat nvidia.com/gpu=",  # a Podman that knows no CDI
+        "Error: stat nvidia.com/gpu=",  # a Podman without CDI support
         'could not select device driver "cdi"',
     ),
     signature(CERTAIN, "cdi-spec-missing driver-not-injected no-gpu-found", "no known GPU vendor found"),
-    # The toolkit writes a specification at each start, and fails to if the driver does.
+    # The toolkit writes a specification at each start, which fails if the driver is broken.
     signature(
         POSSIBLE,
         "cdi-spec-missing driver-not-injected driver-error",
@@ -72,7 +72,7 @@ SIGNATURES = (
         "unsatisfied condition: {cuda|driver|brand}",
         "please update your driver to a newer version, or use an earlier cuda container",
         captures=r"cuda>=(?P<cuda>\d\d\.\d)",
-        fix="The image demands a driver for CUDA {cuda}. Upgrade the node's driver, or use an image for the CUDA "
+        fix="The image requires a driver for CUDA {cuda}. Upgrade the node's driver, or use an image for the CUDA "
         "version that `nvidia-smi` shows there.",
     ),
     signature(LIKELY, "device-access-denied driver-not-injected", "mount error: failed to add device rules"),
@@ -81,19 +81,19 @@ SIGNATURES = (
         LIKELY,
         "driver-library-mismatch driver-not-injected stub-libcuda",
         "mount error: file creation failed: ... file exists",
-        fix="The image has the driver's files already, as when it was built or committed with a GPU attached. Delete "
-        "libcuda.so* and libnvidia-*.so* from it, or build it again without the GPU.",
+        fix="The image already contains the driver's files, which happens when it is built or committed with a GPU "
+        "attached. Delete libcuda.so* and libnvidia-*.so* from it, or build it again without the GPU.",
     ),
     signature(
         SYMPTOM,
         "driver-not-injected driver-error device-access-denied",
         "nvidia-container-cli{|.real}: {initialization|container|detection|mount|ldcache|permission} error",
         "error executing hook `/usr/bin/nvidia",
-        fix="The container toolkit fails on the node. See that `nvidia-smi` works there, then upgrade or reinstall "
+        fix="The container toolkit fails on the node. Check that `nvidia-smi` works there, then upgrade or reinstall "
         "the NVIDIA Container Toolkit, and restart the container runtime.",
         blame=NODE,
     ),
-    # NGC's entrypoint.d. "may not yet be supported" is for a GPU that the image does run on.
+    # NGC's entrypoint.d. Its "may not yet be supported" is not matched, because the image does run on that GPU.
     signature(
         LIKELY,
         "gpu-too-new-for-build",
@@ -101,6 +101,6 @@ SIGNATURES = (
         reader=read_unsupported_gpu,
     ),
     signature(CERTAIN, "gpu-too-old-for-build", "GPU, which is not supported by this container"),
-    signature(POSSIBLE, NO_CODE, "No supported GPU(s) detected to run this container"),
+    signature(POSSIBLE, ARCH_MISMATCH, "No supported GPU(s) detected to run this container"),
     signature(CERTAIN, "driver-too-old", "was detected and compatibility mode is UNAVAILABLE"),
 )

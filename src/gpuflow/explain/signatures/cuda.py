@@ -4,12 +4,13 @@ from ...check.error_codes import MPS_ERRORS
 from ..error_phrases import cuda_errors
 from ..library_readers import read_driver_version
 from ..signature import CERTAIN, LIKELY, POSSIBLE, SYMPTOM, signature
-from .advice import MASK_FIX, NO_CODE_FIX
+from .advice import ARCH_MISMATCH_FIX, VISIBLE_DEVICES_FIX
 
-NO_CODE = "gpu-too-new-for-build gpu-too-old-for-build"
-# A healthy NGC image says why it does without forward compatibility: "but was unavailable: [[text (NAME) cuInit()=N]]".
-_UNLESS_NGCS_NOTE = {"not_soon_after": ["container but was unavailable"], "not_followed_by": ["cuInit()={100|803|804}"]}
-_FOR_AMD = (
+ARCH_MISMATCH = "gpu-too-new-for-build gpu-too-old-for-build"
+# A healthy NGC image quotes an error to say why it is not using forward compatibility:
+# "but was unavailable: [[text (NAME) cuInit()=N]]".
+_EXCEPT_NGC_NOTE = {"not_soon_after": ["container but was unavailable"], "not_followed_by": ["cuInit()={100|803|804}"]}
+_AMD_FIX = (
     "Install a ROCm build that has this GPU's gfx target, which `rocminfo` shows. A Radeon of a supported generation "
     "often runs with HSA_OVERRIDE_GFX_VERSION set to 10.3.0 (RDNA 2) or 11.0.0 (RDNA 3)."
 )
@@ -33,14 +34,14 @@ SIGNATURES = (
         CERTAIN,
         "compat-libcuda-mismatch driver-library-mismatch",
         *cuda_errors(803),
-        **_UNLESS_NGCS_NOTE,
+        **_EXCEPT_NGC_NOTE,
         fix="{fix} If there is no such directory, the driver was upgraded under a running kernel: reboot the node.",
     ),
     signature(
         CERTAIN,
         "forward-compat-unsupported driver-library-mismatch",
         *cuda_errors(804),
-        **_UNLESS_NGCS_NOTE,
+        **_EXCEPT_NGC_NOTE,
         fix="{fix} Or upgrade the host's driver. If it has just been upgraded, reboot.",
     ),
     signature(
@@ -58,7 +59,7 @@ SIGNATURES = (
         "driver-too-old driver-not-injected stub-libcuda driver-not-on-library-path",  # also without any driver
         *cuda_errors(35),
         fix="Upgrade the driver, or use a build or an image for the CUDA version that `nvidia-smi` shows. If "
-        "`nvidia-smi` fails in the job, it has no driver at all: ask for a GPU, and start the container with it.",
+        "`nvidia-smi` fails in the job, the job has no driver at all: ask for a GPU, and start the container with it.",
         is_no_gpu=True,
     ),
     signature(
@@ -100,14 +101,14 @@ SIGNATURES = (
         "cuda driver library init failure: 3",
         "Initialization error (error 3)",
         fix="If this process was forked from one that had used CUDA, start it with `spawn`. Otherwise reload the "
-        "driver or reboot the node, and see that the container has /dev/nvidia-uvm.",
+        "driver or reboot the node, and check that the container has /dev/nvidia-uvm.",
     ),
     signature(
         LIKELY,
         "driver-error nvidia-uvm-missing device-access-denied",
         *cuda_errors(304),
-        fix="The system refused a call of the driver's. Upgrade the container runtime, or relax the seccomp profile or "
-        "the sandbox that the job runs in. Outside one, reload the driver.",
+        fix="The system refused a call that the driver made. Upgrade the container runtime, or relax the seccomp "
+        "profile or the sandbox that the job runs in. Outside a container or sandbox, reload the driver.",
     ),
     # An old container toolkit leaves out a part of WSL's driver.
     signature(
@@ -115,22 +116,22 @@ SIGNATURES = (
         "driver-not-injected driver-library-mismatch compat-libcuda-mismatch",
         "cudaGetDeviceCount ... Error 500: named symbol not found",
         "Named symbol not found (error 500)",
-        fix="Upgrade the NVIDIA Container Toolkit, or Docker Desktop, which includes it. An old one leaves out a part "
-        "of a newer driver.",
+        fix="Upgrade the NVIDIA Container Toolkit, or Docker Desktop, which includes it. An old toolkit leaves out a "
+        "part of a newer driver.",
     ),
     signature(
         POSSIBLE,
-        f"driver-too-old {NO_CODE}",
+        f"driver-too-old {ARCH_MISMATCH}",
         *cuda_errors(500),
         fix="The code needs a newer driver, or has no kernel for this GPU. Upgrade the driver, or install a build for "
         "an older CUDA.",
     ),
-    # torch says this on ROCm too.
+    # torch prints this on ROCm too.
     signature(
         SYMPTOM,
         "visible-devices-wrong gpu-not-requested device-permission assigned-gpu-hidden no-gpu-found",
         "No CUDA GPUs are available",
-        fix=MASK_FIX,
+        fix=VISIBLE_DEVICES_FIX,
         is_no_gpu=True,
     ),
     signature(
@@ -140,16 +141,16 @@ SIGNATURES = (
         "no ROCm-capable device is detected",
         "hipErrorNoDevice",
         "Could not initialize Tensile host: No devices found",
-        fix="The job needs /dev/kfd and /dev/dri, and their groups, which are usually `render` and `video`. {fix} Also "
-        "see that HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES name GPUs that exist.",
+        fix="The job needs /dev/kfd and /dev/dri, and their groups, which are usually `render` and `video`. {fix} "
+        "Also check that HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES name GPUs that exist.",
         is_no_gpu=True,
     ),
     signature(
         SYMPTOM,
         "visible-devices-wrong gpu-not-requested assigned-gpu-hidden no-gpu-found device-access-denied",
         *cuda_errors(100),
-        **_UNLESS_NGCS_NOTE,
-        fix=MASK_FIX,
+        **_EXCEPT_NGC_NOTE,
+        fix=VISIBLE_DEVICES_FIX,
         is_no_gpu=True,
     ),
     signature(
@@ -159,14 +160,14 @@ SIGNATURES = (
         "hipErrorInvalidDevice",
         not_followed_by=["Function", "Pointer"],
         not_soon_after=["cuDevicePrimaryCtxRetain"],
-        fix="The program picks a GPU's number that this process does not see. Ask for as many GPUs as there are ranks "
-        "on the node, or start fewer ranks. Numbers count from 0 among those of CUDA_VISIBLE_DEVICES. Under Slurm, ask "
-        "with `--gpus-per-node`, since `--gpus-per-task` shows each task only its own.",
+        fix="The program selects a GPU number that is not visible to this process. Ask for as many GPUs as there are "
+        "ranks on the node, or start fewer ranks. The GPUs in CUDA_VISIBLE_DEVICES are numbered from 0. Under Slurm, "
+        "use `--gpus-per-node`, because with `--gpus-per-task` each task sees only its own GPUs.",
     ),
-    signature(CERTAIN, NO_CODE, *cuda_errors(209), fix=NO_CODE_FIX),
+    signature(CERTAIN, ARCH_MISMATCH, *cuda_errors(209), fix=ARCH_MISMATCH_FIX),
     signature(
         CERTAIN,
-        NO_CODE,
+        ARCH_MISMATCH,
         "hipErrorNoBinaryForGpu",
         "Unable to find code object for all current devices",
         "HSA_STATUS_ERROR_INVALID_ISA",
@@ -174,35 +175,35 @@ SIGNATURES = (
         "with AMDGPU version : * The supported AMDGPU versions are",  # TensorFlow
         "TensileLibrary.dat ... for GPU arch : gfx",
         "rocBLAS error: Cannot read ... TensileLibrary",
-        fix=_FOR_AMD,
+        fix=_AMD_FIX,
     ),
     signature(
         LIKELY,
-        f"{NO_CODE} ptx-newer-than-driver",
+        f"{ARCH_MISMATCH} ptx-newer-than-driver",
         "HIP error: invalid device function",
         "hipErrorInvalid{Image|KernelImage|DeviceFunction}",
-        fix=_FOR_AMD,
+        fix=_AMD_FIX,
     ),
-    # Programs often go on without hipBLASLt, and the files may only be misplaced.
+    # Programs often continue without hipBLASLt, and the files may only be misplaced.
     signature(
         POSSIBLE,
-        f"{NO_CODE} cuda-library-missing",
+        f"{ARCH_MISMATCH} cuda-library-missing",
         "rocblaslt error: {Cannot read|Could not load} ... TensileLibrary",
         "Could not initialize Tensile {host|library}",
         not_followed_by=["No devices found"],
-        fix=_FOR_AMD,
+        fix=_AMD_FIX,
     ),
-    # Triton compiles for the GPU that is there, with a ptxas of its own.
+    # Triton compiles for the GPU that is present, with its bundled ptxas.
     signature(
         CERTAIN,
         "driver-too-old ptx-newer-than-driver",
         "Triton Error [CUDA]: device kernel image is invalid",
-        fix="Triton's own ptxas is for a newer CUDA than the driver. Upgrade the driver, or set TRITON_PTXAS_PATH to "
-        "the ptxas of a toolkit that the driver supports.",
+        fix="Triton's bundled ptxas is for a newer CUDA version than the driver supports. Upgrade the driver, or set "
+        "TRITON_PTXAS_PATH to the ptxas of a toolkit that the driver supports.",
     ),
     signature(
         LIKELY,
-        f"{NO_CODE} ptx-newer-than-driver",
+        f"{ARCH_MISMATCH} ptx-newer-than-driver",
         *cuda_errors(200, 218),
         "cudaErrorInvalidDeviceFunction",
         "{error:|failed:|Status:|(8):|(98):} invalid device function",
@@ -214,7 +215,7 @@ SIGNATURES = (
         "'sm_#' is not a recognized processor for this target",
         "Unknown CUDA arch # or GPU not supported",
         not_soon_after=["Triton Error", "HIP"],
-        fix=NO_CODE_FIX,
+        fix=ARCH_MISMATCH_FIX,
     ),
     signature(
         CERTAIN,
@@ -222,7 +223,7 @@ SIGNATURES = (
         *cuda_errors(222),
         "Unsupported .version # current version is",
         fix="Upgrade the driver, or use a toolkit that is no newer than the CUDA version which `nvidia-smi` shows. "
-        "With conda, pin `cuda-version` to that.",
+        "With conda, pin `cuda-version` to that version.",
     ),
     signature(LIKELY, "driver-not-on-library-path cuda-library-missing", *cuda_errors(221)),
 )

@@ -1,4 +1,4 @@
-"""Compiled packages that do not fit the installed torch, and kernels that do not fit the GPU's generation."""
+"""Messages about compiled packages that do not match the installed torch, and kernels that need another GPU."""
 
 from ..signature import CERTAIN, LIKELY, POSSIBLE, SUPPORTING, signature
 
@@ -7,7 +7,7 @@ _TORCH_SYMBOL = (
     "{_ZN3c10|_ZNK3c10|_ZN2at|_ZNK2at|_ZN5torch|_ZNK5torch|_ZN4c10d|_ZN6caffe2|_ZTIN3c10|_ZTVN5torch|aoti_torch|torch_}"
 )
 _TORCH_LIBRARY = "{libtorch_python|libtorch_cuda|libtorch_cpu|libc10_cuda|libshm}.so"
-# torchvision goes on without its image decoders, and vLLM on other accelerators has no such module.
+# torchvision continues without its image decoders, and vLLM on other accelerators has no such module.
 _OPTIONAL = ["load image Python extension", "Failed to import from vllm"]
 
 SIGNATURES = (
@@ -18,9 +18,9 @@ SIGNATURES = (
         not_soon_after=["torchvision", "torchaudio", _TORCH_LIBRARY],
         reads_back=150,
         captures=r"(?:site|dist)-packages/(?P<package>\w{1,40})[^:]{0,150}:undefinedsymbol",
-        fix="`{package}` was compiled for another torch. {fix}",
+        fix="`{package}` was compiled for another torch build. {fix}",
     ),
-    # Parts of two torches are loaded.
+    # Parts of two torch installations are loaded.
     signature(
         LIKELY,
         "unexpected-build library-shadowed",
@@ -62,7 +62,7 @@ SIGNATURES = (
         "extension-mismatch",
         "Detected that PyTorch and {torch_s|torch_c|Extension|pyg} * were compiled with different CUDA",
     ),
-    # The frame tells whose library wants another CUDA.
+    # The traceback's frame shows which package needs another CUDA version.
     signature(
         CERTAIN,
         "extension-mismatch",
@@ -80,8 +80,8 @@ SIGNATURES = (
         "Configured {CUDA|ROCm} binary not found at",
         "Attempted to use bitsandbytes native library functionality but it's not available",
         "libbitsandbytes_cpu.so: undefined symbol",
-        fix="The package was built for another CUDA major than the one that is installed. Install its build for "
-        "torch's CUDA version, or a torch for the CUDA that it needs.",
+        fix="The package was built for a different CUDA major version from the installed one. Install its build for "
+        "torch's CUDA version, or a torch build for the CUDA version that the package needs.",
     ),
     signature(
         LIKELY,
@@ -113,10 +113,10 @@ SIGNATURES = (
         "is newer than and incompatible with jax version",
         "jaxlib is version * but this version of jax requires",
         "AttributeError: module '{jaxlib|jax_cuda|jax._src.lib} * has no attribute",
-        fix="Install jax, jaxlib and the CUDA plug-in in one version, with `pip install --upgrade 'jax[cuda12]'`. "
+        fix="Install the same version of jax, jaxlib and the CUDA plug-in, with `pip install --upgrade 'jax[cuda12]'`. "
         "Uninstall plug-ins of other versions first.",
     ),
-    # The package goes on without its kernels, and the job fails only if it needs them.
+    # The package continues without its kernels, and the job fails only if it needs them.
     signature(
         POSSIBLE,
         "extension-mismatch",
@@ -147,7 +147,7 @@ SIGNATURES = (
         "too old to be supported by the triton GPU compiler",
         "Triton only supports devices of CUDA Capability",
     ),
-    # transformers says the same when it goes on with bfloat16 weights.
+    # transformers prints the same message when it falls back to bfloat16 weights.
     signature(
         LIKELY,
         "gpu-lacks-feature wrong-gpu",
@@ -174,7 +174,7 @@ SIGNATURES = (
         "Assertion error ... Unsupported architecture",  # DeepGEMM
         "{Instruction|Feature} * not supported on .target 'sm",
     ),
-    # These are also said where there is no GPU at all.
+    # These are also printed when there is no GPU at all.
     signature(
         LIKELY,
         "gpu-lacks-feature cpu-only-build no-gpu-found",
@@ -182,10 +182,10 @@ SIGNATURES = (
         "bf16 mixed precision requires {PyTorch|a supported device}",
         "the target device or backend do not support efficient",  # CTranslate2
         cleared_by=["weights have been automatically converted"],
-        fix="Compute in another type, such as float32 or int8. {fix} On a GPU that has the feature, see that the "
-        "program uses it: this is also said of the CPU.",
+        fix="Compute in another type, such as float32 or int8. {fix} On a GPU that has the feature, check that the "
+        "program uses the GPU, because this message is also printed for the CPU.",
     ),
-    # FlashInfer also says this of a new GPU that nvcc does not know.
+    # FlashInfer also prints this for a new GPU that nvcc does not support.
     signature(
         LIKELY,
         "gpu-lacks-feature toolkit-mismatch gpu-too-new-for-build",
@@ -198,7 +198,7 @@ SIGNATURES = (
         "No compiled cutlass_ * for ... CUDA device capability",  # vLLM
         "kernel is not available. Make sure you GPUs with compute capability",  # SageAttention, sic
     ),
-    # xformers gives its reasons against each of its kernels.
+    # xformers lists why it rejected each of its kernels.
     signature(LIKELY, "gpu-too-new-for-build extension-mismatch", "but your GPU has capability # (too new)"),
     signature(POSSIBLE, "gpu-lacks-feature gpu-too-old-for-build", "but your GPU has capability # (too old)"),
     signature(LIKELY, "gpu-lacks-feature", "bf16 is only supported on A100+ GPUs"),

@@ -2,8 +2,8 @@
 
 from ..readers import read_capabilities, read_device_id, read_module, read_unsupported_capability
 from ..signature import CERTAIN, LIKELY, SUPPORTING, SYMPTOM, signature
-from .advice import NO_CODE_FIX, NO_DEVICE_FIX, NO_DRIVER_FIX, NOT_AVAILABLE_FIX, TOO_FEW_FIX
-from .cuda import NO_CODE
+from .advice import ARCH_MISMATCH_FIX, NO_DEVICE_FIX, NO_DRIVER_FIX, NOT_AVAILABLE_FIX, TOO_FEW_FIX
+from .cuda import ARCH_MISMATCH
 from .libraries import TENSORFLOW_HAS_A_GPU
 
 _NO_MODULE = "No module named '{torch|tensorflow|jax|jaxlib|cupy|cudf|cuml}'"
@@ -59,7 +59,7 @@ SIGNATURES = (
         "vLLM is running on UnspecifiedPlatform",
         "Device string must not be empty",
         "No accelerator (CUDA, XPU * is available",  # SGLang
-        fix="{fix} Ask the scheduler for a GPU too. If the driver is in the container already, as under "
+        fix="{fix} Ask the scheduler for a GPU too. If the driver is already in the container, as under "
         "/usr/local/nvidia/lib64 on GKE, add that directory to LD_LIBRARY_PATH. If `nvidia-smi` works in the job, "
         "install the framework's GPU build.",
         is_no_gpu=True,
@@ -77,7 +77,7 @@ SIGNATURES = (
     signature(SUPPORTING, "cpu-only-build", "CUDA platform is not available because vLLM is built with CPU"),
     signature(
         LIKELY,
-        "visible-devices-wrong visible-devices-uuid-not-parsed gpu-not-requested",  # CUDA works, and the count is 0
+        "visible-devices-wrong visible-devices-uuid-not-parsed gpu-not-requested",  # CUDA works, but the count is 0
         "but torch.cuda.device_count() is 0",
     ),
     # TensorFlow prints this at import on machines whose GPU it then uses, and in jobs that never use it.
@@ -95,8 +95,8 @@ SIGNATURES = (
         "visible-devices-wrong too-few-gpus ranks-exceed-gpus gpu-bound-per-task",
         "device >= 0 && device < num_gpus",
         "AssertionError: Invalid device id",
-        fix="Set CUDA_VISIBLE_DEVICES before the process imports torch, and to GPUs that exist. The program has to "
-        "number those from 0, and use no more than there are.",
+        fix="Set CUDA_VISIBLE_DEVICES before the process imports torch, and list only GPUs that exist. The program "
+        "has to number those GPUs from 0, and use no more than there are.",
     ),
     signature(
         CERTAIN,
@@ -135,7 +135,7 @@ SIGNATURES = (
         "module 'torch._C' has no attribute '_cuda_",
         "Could not run 'aten::empty{_strided|.memory_format}' with arguments from the 'CUDA' backend",
         fix="Uninstall this torch, and install a GPU build from PyTorch's index: `gpuflow plan GPU --torch latest` "
-        "names one. With conda, set CONDA_OVERRIDE_CUDA when you solve on a machine without a GPU. On a machine "
+        "shows one. With conda, set CONDA_OVERRIDE_CUDA when you solve on a machine without a GPU. On a machine "
         "that has no such GPU, tell the program to use the CPU.",
     ),
     signature(
@@ -151,22 +151,22 @@ SIGNATURES = (
         fix="Install this library's GPU build, such as `faiss-gpu` or `paddlepaddle-gpu`, or compile it with CUDA "
         "turned on, as with `CMAKE_ARGS=-DGGML_CUDA=on` for llama.cpp and `-DUSE_CUDA=1` for LightGBM.",
     ),
-    # What reports of the environment say of a CPU build, which may be the one that was meant.
+    # Environment reports print these for a CPU build, which may be intended.
     signature(
         SUPPORTING,
         "cpu-only-build",
         "CUDA used to build PyTorch: None",
         "['AzureExecutionProvider', 'CPUExecutionProvider']",
     ),
-    # JAX and onnxruntime also say these after their GPU plug-in has failed to load.
+    # JAX and onnxruntime also print these after their GPU plug-in has failed to load.
     signature(
         LIKELY,
         "cpu-only-build cuda-library-missing library-shadowed",
         "a CUDA-enabled jaxlib is not installed",
         "Backend 'cuda' is not in the list of known backends",
         "RuntimeError: Unable to initialize backend 'rocm': Backend 'rocm' is not in the list",
-        fix="Install `jax[cuda12]` or `jax[cuda13]`, in jax's own version. If it is installed, its plug-in did not "
-        "load: unset LD_LIBRARY_PATH, which may hide the wheels' CUDA libraries.",
+        fix="Install `jax[cuda12]` or `jax[cuda13]`, in the same version as jax. If it is already installed, its "
+        "plug-in did not load: unset LD_LIBRARY_PATH, which may hide the wheels' CUDA libraries.",
         is_fallback=True,
     ),
     signature(
@@ -185,7 +185,7 @@ SIGNATURES = (
         "bitsandbytes was compiled without GPU support",
         "not available in CPU-only version of bitsandbytes",
         fix="bitsandbytes chooses its library by torch's CUDA. Install a CUDA build of torch and a current "
-        "bitsandbytes, and see that the job has a GPU.",
+        "bitsandbytes, and check that the job has a GPU.",
         is_fallback=True,
     ),
     signature(
@@ -204,9 +204,9 @@ SIGNATURES = (
         "Failed to create CUDAExecutionProvider",
         "Error loading onnxruntime_providers_cuda",
         "Failed to load library ... libonnxruntime_providers_cuda.so with error",
-        fix="Install the CUDA and cuDNN majors that this onnxruntime-gpu was built for, and put them on "
+        fix="Install the CUDA and cuDNN major versions that this onnxruntime-gpu was built for, and put them on "
         "LD_LIBRARY_PATH. From 1.21 on, install `onnxruntime-gpu[cuda,cudnn]` and call "
-        "`onnxruntime.preload_dlls()`. Or choose its release for the CUDA that you have.",
+        "`onnxruntime.preload_dlls()`. Or choose its release for the CUDA version that you have.",
         is_fallback=True,
     ),
     signature(
@@ -215,9 +215,9 @@ SIGNATURES = (
         "Unable to load {CUDA|cuDNN|cuFFT|cuPTI|cuBLAS|cuSPARSE|cuSOLVER}. Is it installed?",
         "failed: The {cuDNN|cuFFT|CUPTI|cuBLAS|cuSPARSE|cuSOLVER} library was not found",
         "Jax plugin configuration error: Exception when calling jax_plugins.xla_cuda",
-        fix="JAX's plug-in cannot load a CUDA library. Unset LD_LIBRARY_PATH, whose toolkit may hide the wheels' "
-        "libraries. If that does not help, reinstall `jax[cuda12]`, which brings the versions that it needs, "
-        "cuDNN's too.",
+        fix="JAX's plug-in cannot load a CUDA library. Unset LD_LIBRARY_PATH, because a toolkit on it may hide the "
+        "wheels' libraries. If that does not help, reinstall `jax[cuda12]`, which installs the versions that it "
+        "needs, including cuDNN.",
     ),
     signature(
         LIKELY,
@@ -230,22 +230,22 @@ SIGNATURES = (
         "CUDA Setup failed despite GPU being available",  # bitsandbytes
         "CUDA SETUP ERROR: Missing dependency",
         "{Failed to import CuPy|CuPy failed to load}",
-        fix="Install the package's build for the CUDA that you have, or upgrade it, and put that CUDA's libraries on "
-        "LD_LIBRARY_PATH.",
+        fix="Install the package's build for the CUDA version that you have, or upgrade it, and put that version's "
+        "CUDA libraries on LD_LIBRARY_PATH.",
         is_fallback=True,
     ),
     signature(
         CERTAIN,
-        NO_CODE,
+        ARCH_MISMATCH,
         "with CUDA capability sm_# is not compatible with the current PyTorch installation",
         "which is of {cuda capability|compute capability (CC)}",
         reader=read_capabilities,
     ),
     signature(
         SYMPTOM,
-        NO_CODE,
+        ARCH_MISMATCH,
         "The current PyTorch install supports CUDA capabilities",
-        fix=NO_CODE_FIX,
+        fix=ARCH_MISMATCH_FIX,
     ),
     signature(
         CERTAIN,
@@ -256,13 +256,13 @@ SIGNATURES = (
     ),
     signature(
         LIKELY,
-        NO_CODE,
+        ARCH_MISMATCH,
         "Target GPU SM # is not supported by this TensorRT release",
         "GPU compute capability # is not supported",  # Numba
         reader=read_unsupported_capability,
-        fix=NO_CODE_FIX,
+        fix=ARCH_MISMATCH_FIX,
     ),
-    # A GPU's name tells which way a build misses it.
+    # A GPU's name shows whether it is too new or too old for a build.
     signature(
         SUPPORTING,
         "gpu-too-new-for-build",

@@ -8,13 +8,13 @@ from .advice import SHARED_GPU_FIX
 _FAULT = "gpu-hardware-fault driver-error"
 _OCCUPIED = "gpu-occupied more-gpus-than-requested ranks-exceed-gpus"
 _NOT_ZERO = "{1|2|3|4|5|6|7|8|9}"
-# The digit before it keeps "Non-fatal" out.
+# Requiring a digit before "Fatal" excludes "Non-fatal".
 _FATAL_SXID = "nvidia-nvswitch{0|1|2|3}: SXid (PCI:*{0|1|2|3|4|5|6|7|8|9}, Fatal"
 
 SIGNATURES = (
     # The kernel module, and internal/rm/health.go of NVIDIA's device plugin.
     signature(CERTAIN, _FAULT, "NVRM: Xid (PCI:", "XidCriticalError: Xid=", reader=read_xids),
-    # A reader sees only the first lines, which may all be a program's own Xids.
+    # A reader sees only the first lines, which may all be application Xids, so also match the hardware Xids by number.
     signature(CERTAIN, _FAULT, *(f"NVRM: Xid (PCI:#): {xid}, pid" for xid in HARDWARE_XIDS), reader=read_xids),
     signature(
         CERTAIN,
@@ -37,7 +37,7 @@ SIGNATURES = (
         "detection error: nvml error: unknown error",
         "GPU requires reset",
     ),
-    # `nvidia-smi -q`. Aggregate counts last for the GPU's life, so only the volatile one before them tells.
+    # `nvidia-smi -q`. Aggregate counts cover the GPU's lifetime, so only the volatile count before them matters.
     signature(
         CERTAIN,
         "gpu-hardware-fault",
@@ -74,7 +74,7 @@ SIGNATURES = (
         "device lost from bus",
         f"{_NOT_ZERO} {{|new}} uncorrectable hardware errors detected in",
     ),
-    # ROCm's runtime. A kernel that runs too long ends in this too.
+    # ROCm's runtime. A kernel that runs too long also causes this.
     signature(POSSIBLE, "driver-error gpu-hardware-fault", "HW Exception by GPU node"),
     # In exclusive mode a second process gets this, and so does every process on a GPU that needs a reset.
     signature(
@@ -82,15 +82,15 @@ SIGNATURES = (
         "gpu-occupied gpu-hardware-fault driver-error ranks-exceed-gpus more-gpus-than-requested",
         "CUDA-capable devices are busy or unavailable",
         *cuda_errors(46),
-        fix=f"In exclusive mode a GPU admits one process, and `nvidia-smi -c DEFAULT` lifts that. {SHARED_GPU_FIX} "
-        "With no process on it, the GPU needs a reset.",
+        fix="In exclusive mode a GPU allows only one process. `nvidia-smi -c DEFAULT` turns that mode off. "
+        f"{SHARED_GPU_FIX} If no process is using the GPU, it needs a reset.",
     ),
     signature(
         LIKELY,
         "gpu-occupied ranks-exceed-gpus more-gpus-than-requested",
         *cuda_errors(216),
-        "cuDevicePrimaryCtxRetain * CUDA_ERROR_INVALID_DEVICE",  # the device was found, and refuses a context
-        fix=f"In exclusive mode a GPU admits one process, unless MPS runs. {SHARED_GPU_FIX}",
+        "cuDevicePrimaryCtxRetain * CUDA_ERROR_INVALID_DEVICE",  # the device was found, but refuses a context
+        fix=f"In exclusive mode a GPU allows only one process, unless MPS is running. {SHARED_GPU_FIX}",
     ),
     # vLLM and SGLang measure free memory before they load a model.
     signature(
@@ -98,12 +98,12 @@ SIGNATURES = (
         _OCCUPIED,
         "on startup is less than desired GPU memory utilization",
         "memory capacity is unbalanced. Some GPUs may be occupied by other processes",
-        fix="Lower `gpu_memory_utilization` (SGLang: `--mem-fraction-static`) to what is free. Or end the other "
-        "process that `nvidia-smi` shows, which may be left from an earlier run, or give this job a GPU of its "
+        fix="Lower `gpu_memory_utilization` (SGLang: `--mem-fraction-static`) to what is free. Or stop the other "
+        "process that `nvidia-smi` shows, which may be left over from an earlier run, or give this job a GPU of its "
         "own.",
     ),
     signature(LIKELY, _OCCUPIED, "Error in memory profiling. {Initial|This happens when}"),
-    # These calls only create the context, so the program holds nothing yet.
+    # These calls only create the context, so the program has not allocated any memory yet.
     signature(
         LIKELY,
         _OCCUPIED,

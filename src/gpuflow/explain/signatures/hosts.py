@@ -25,12 +25,12 @@ SIGNATURES = (
         "Incompatible {strategy|platform} detected",
         "No devices found. Waiting indefinitely",
         blame=NODE,
-        fix="The device plugin's own pod has no driver. Install the NVIDIA Container Toolkit on the node, and make "
+        fix="The device plugin's pod cannot see the driver. Install the NVIDIA Container Toolkit on the node, and make "
         "`nvidia` containerd's default runtime (`nvidia-ctk runtime configure --runtime=containerd "
         "--set-as-default`), or give the plugin `runtimeClassName: nvidia`. On a node without a GPU, this line is "
         "normal.",
     ),
-    # Apptainer says this of `--nv` in jobs that need no GPU too.
+    # Apptainer also prints this for `--nv` in jobs that need no GPU.
     signature(SUPPORTING, "no-gpu-found gpu-not-requested", "Could not find any nv {files|libraries} on this host"),
     signature(LIKELY, "driver-capabilities-missing", "unsupported capabilities found in"),
     signature(CERTAIN, "driver-capabilities-missing", "Driver Version: # CUDA Version: N/A"),
@@ -57,9 +57,9 @@ SIGNATURES = (
         "ROCk module is NOT loaded",
         "WSL environment detected but no adapters were found",
         "requires use of the NVIDIA open kernel modules",
-        fix="The driver's kernel module is not loaded. See that this machine has a GPU (`lspci`). Install the driver "
+        fix="The driver's kernel module is not loaded. Check that this machine has a GPU (`lspci`). Install the driver "
         "for the running kernel, with its headers and signed for Secure Boot, and reboot. `dmesg` says why a "
-        "module did not load. Blackwell needs the open kernel modules, and Kepler a driver no newer than 470.",
+        "module did not load. Blackwell needs the open kernel modules, and Kepler needs a driver no newer than 470.",
         is_no_gpu=True,
     ),
     signature(
@@ -103,8 +103,8 @@ SIGNATURES = (
         "no-gpu-found gpu-not-requested driver-not-injected",
         "kernel driver does not appear to be running on this host",
         "no NVIDIA GPU device is present",
-        fix="Ask the scheduler for a GPU, or run on a machine that has one. If it has, install its driver, and start "
-        "the container with the GPU.",
+        fix="Ask the scheduler for a GPU, or run on a machine that has one. If the machine has a GPU, install its "
+        "driver, and start the container with the GPU.",
         is_no_gpu=True,
     ),
     signature(

@@ -1,14 +1,14 @@
-"""Installers that find no build for the machine, and builds that its C library cannot load."""
+"""Messages from installers that find no build for the machine, and from builds that its C library cannot load."""
 
 from ..library_readers import read_local_version, read_plain_version
 from ..signature import CERTAIN, LIKELY, POSSIBLE, signature
 
-# pip and Poetry say the same of a misspelt name, so only the names of GPU packages count, by their start.
+# pip and Poetry print the same error for a misspelt name, so match only names that start like a GPU package's.
 _PACKAGE = (
     "{torch|triton|nvidia|cuda|jax|tensorflow|tensorrt|onnxruntime-gpu|cupy|cudf|cuml|vllm|sgl|xformers|flash"
     "|bitsandbytes|faiss-gpu|paddlepaddle-gpu}"
 )
-# pip finds no versions without a network, too. It says so twice, and the first time decides.
+# pip also finds no versions when it is offline. It prints two errors, and the first one decides.
 _OFFLINE = ["name resolution", "service not known", "is unreachable", "Connection refused", "timed out"]
 
 SIGNATURES = (
@@ -52,7 +52,7 @@ SIGNATURES = (
         reader=read_plain_version,
         fix="{fix} If you gave `--index-url`, that index may lack the package: give it as `--extra-index-url`.",
     ),
-    # conda says this also when it solves for Linux on another system, and then settles for a CPU build.
+    # conda also prints this when it solves for Linux on another system, and then falls back to a CPU build.
     signature(
         LIKELY,
         "no-wheel-for-platform cpu-only-build",
@@ -68,8 +68,8 @@ SIGNATURES = (
         "nothing provides __cuda",
         "__cuda # which is missing on the system",
         "Virtual package '__cuda",
-        fix="conda sees no driver on the machine that solves. Set CONDA_OVERRIDE_CUDA to the CUDA version of the "
-        "nodes' driver, such as 12.4. On a node, upgrade the driver or ask for an older `cuda-version`.",
+        fix="conda sees no driver on the machine that solves the environment. Set CONDA_OVERRIDE_CUDA to the CUDA "
+        "version of the nodes' driver, such as 12.4. On a node, upgrade the driver or ask for an older `cuda-version`.",
     ),
     signature(
         LIKELY,
@@ -77,14 +77,14 @@ SIGNATURES = (
         "{libc|libm}.so.6: version `GLIBC_# not found",
         captures=r"GLIBC_(?P<glibc>\d\.\d{1,2})",
         fix="Use a base image with glibc {glibc} or later, or an older release of the package that needs it, or "
-        "compile that package here. If it lies under /.singularity.d/libs, `--nv` brought it from a newer host: "
-        "leave it out of Apptainer's nvliblist.conf.",
+        "compile that package here. If the library is under /.singularity.d/libs, `--nv` mounted it from a newer "
+        "host: remove it from Apptainer's nvliblist.conf.",
     ),
     signature(
         POSSIBLE,
         "no-wheel-for-platform extension-mismatch library-shadowed",
         "libstdc++.so.6: version `{GLIBCXX|CXXABI}_# not found",
-        fix="Install a newer libstdc++, with conda as `libstdcxx-ng`, and see that no older one comes first on "
+        fix="Install a newer libstdc++, with conda as `libstdcxx-ng`, and check that no older one comes first on "
         "LD_LIBRARY_PATH.",
     ),
 )

@@ -1,4 +1,4 @@
-"""A GPU library that does not load or link. The libraries are those of the check's table."""
+"""Messages about a GPU library that does not load or link. The libraries come from the check's table."""
 
 from ...check.cause import NODE
 from ...check.libraries import ADD_ON, DRIVER, LIBRARIES, ROCM, TOOLKIT, TORCH
@@ -8,32 +8,33 @@ from ..signature import CERTAIN, LIKELY, POSSIBLE, SUPPORTING, signature
 from .advice import NO_DRIVER_FIX
 
 
-def _of(*kinds: str) -> set[str]:
+def _libraries_of_kind(*kinds: str) -> set[str]:
     return {name for name, library in LIBRARIES.items() if library.kind in kinds}
 
 
-def _for(*capabilities: str) -> set[str]:
-    return {name for name in _of(DRIVER) if LIBRARIES[name].package in capabilities}
+def _libraries_for_capability(*capabilities: str) -> set[str]:
+    return {name for name in _libraries_of_kind(DRIVER) if LIBRARIES[name].package in capabilities}
 
 
 _TENSORRT = {"nvinfer", "nvonnxparser"}
 # TensorFlow warns of these in runs that never need them.
 _OPTIONAL_IN_TENSORFLOW = {"cudart", "cupti", *_TENSORRT}
-_TENSORFLOWS_WARNING = ["{dynamic library|dlerror:|dlopen library}"]
+_TENSORFLOW_WARNING = ["{dynamic library|dlerror:|dlopen library}"]
 _PROBED = {"cufile"}  # DeepSpeed tries to link it at each start
-_IMAGE_DECODERS = "load image Python extension"  # torchvision goes on without them
+_IMAGE_DECODERS = "load image Python extension"  # torchvision continues without them
 TENSORFLOW_HAS_A_GPU = ["Created {TensorFlow|} device /{job:localhost/replica:0/task:0/|}device:GPU"]
 # Open MPI says this on a launcher, which needs no GPU.
 _ON_A_LAUNCHER = ["The library attempted to open the following supporting CUDA libraries"]
-_MOUNTS = ["{cannot stat|mount request|error mounting}"]  # those are a stale CDI specification's
+_MOUNTS = ["{cannot stat|mount request|error mounting}"]  # these indicate a stale CDI specification
 _MISSING = "cuda-library-missing extension-mismatch companion-mismatch"
-_NOT_THE_WHEELS = (
-    "An older CUDA library is loaded than the framework was built for. Unset LD_LIBRARY_PATH, or take the CUDA "
-    "toolkit's directory off it, so that the wheels' own copies load. If it fails without that too, reinstall the "
+_OLDER_LIBRARY_FIX = (
+    "The loaded CUDA library is older than the one that the framework was built for. Unset LD_LIBRARY_PATH, or remove "
+    "the CUDA toolkit's directory from it, so that the wheels' copies load. If it still fails, reinstall the "
     "framework with its dependencies, so that the `nvidia-*` wheels have the versions that it asks for."
 )
 
-_LINKED = sorted({*_of(TOOLKIT, ADD_ON), "cudadevrt"} - _PROBED, reverse=True)  # each before its own prefix
+# Reversed, so that a name is tried before its prefixes.
+_LINKED = sorted({*_libraries_of_kind(TOOLKIT, ADD_ON), "cudadevrt"} - _PROBED, reverse=True)
 
 SIGNATURES = (
     signature(
@@ -42,7 +43,7 @@ SIGNATURES = (
         "CUDA driver library cannot be found",
         "{failed call to cuInit: UNKNOWN ERROR|Unknown CUDA error} {303|(-1)}",
         "unable to find libcuda.so DSO loaded into this program",
-        libraries=failure_of(_for("compute")),
+        libraries=failure_of(_libraries_for_capability("compute")),
         not_soon_after=_MOUNTS,
         cleared_by=_ON_A_LAUNCHER,
         fix=NO_DRIVER_FIX,
@@ -51,7 +52,7 @@ SIGNATURES = (
     signature(
         LIKELY,
         "driver-not-injected driver-not-on-library-path gpu-not-requested no-gpu-found",
-        libraries=failure_of(_for("utility")),
+        libraries=failure_of(_libraries_for_capability("utility")),
         not_soon_after=["load library failed", *_MOUNTS],
         fix=NO_DRIVER_FIX,
         is_no_gpu=True,
@@ -62,31 +63,31 @@ SIGNATURES = (
         "initialization error: load library failed: libnvidia-ml",
         blame=NODE,
         fix="The container toolkit finds no driver on the node itself. Install the NVIDIA driver there. On Linux, use "
-        "Docker Engine, since Docker Desktop and the snap cannot reach the driver.",
+        "Docker Engine, because Docker Desktop and the snap cannot reach the driver.",
     ),
     signature(
         CERTAIN,
         "driver-capabilities-missing",
-        libraries=failure_of(_for("video", "graphics")),
+        libraries=failure_of(_libraries_for_capability("video", "graphics")),
         not_soon_after=_MOUNTS,
         reader=read_missing_library,
     ),
-    # An image that was saved from a GPU container keeps empty files in the place of the driver's.
+    # An image that was saved from a GPU container keeps empty files in place of the driver's libraries.
     signature(
         LIKELY,
         "driver-not-injected stub-libcuda cuda-library-missing",
-        libraries=failure_of(_of(DRIVER), DAMAGED),
-        fix="The image has empty copies of the driver's libraries, as when it was built or committed with a GPU "
-        "attached. Delete those from the image. {fix}",
+        libraries=failure_of(_libraries_of_kind(DRIVER), DAMAGED),
+        fix="The image has empty copies of the driver's libraries, which happens when it is built or committed with a "
+        "GPU attached. Delete those from the image. {fix}",
     ),
     signature(
         CERTAIN,
         _MISSING,
         "Unable to load any of libcudnn",
-        "cudaGetErrorString symbol not found",  # XLA's stand-in for a runtime that did not load
+        "cudaGetErrorString symbol not found",  # from XLA's stub for a runtime that did not load
         "{cudart|cublas|cublasLt|cudnn}64_#.dll is not found or cannot be loaded",
         "{Could not load dynamic library|Could not locate} '{cublas64|cudnn}",
-        libraries=failure_of(_of(TOOLKIT, ADD_ON, ROCM) - _OPTIONAL_IN_TENSORFLOW),
+        libraries=failure_of(_libraries_of_kind(TOOLKIT, ADD_ON, ROCM) - _OPTIONAL_IN_TENSORFLOW),
         not_soon_after=[_IMAGE_DECODERS, "dynamic library '{libcudart|libnvinfer}"],
         cleared_by=TENSORFLOW_HAS_A_GPU,
         reader=read_missing_library,
@@ -95,19 +96,19 @@ SIGNATURES = (
         CERTAIN,
         _MISSING,
         libraries=failure_of(_OPTIONAL_IN_TENSORFLOW - _TENSORRT),
-        not_soon_after=[*_TENSORFLOWS_WARNING, _IMAGE_DECODERS],
-        not_followed_by=["in any environmental path"],  # bitsandbytes goes on to look elsewhere
+        not_soon_after=[*_TENSORFLOW_WARNING, _IMAGE_DECODERS],
+        not_followed_by=["in any environmental path"],  # bitsandbytes then looks elsewhere
         reader=read_missing_library,
     ),
-    # onnxruntime goes on with its CUDA provider.
+    # onnxruntime falls back to its CUDA provider.
     signature(
         POSSIBLE,
         "cuda-library-missing",
         libraries=failure_of(_TENSORRT),
-        not_soon_after=_TENSORFLOWS_WARNING,
+        not_soon_after=_TENSORFLOW_WARNING,
         reader=read_missing_library,
     ),
-    # TensorFlow tries the runtime at import, with or without a GPU. Once it wants one, it names the other libraries.
+    # TensorFlow loads the runtime at import, with or without a GPU. It names other libraries only once it needs one.
     signature(SUPPORTING, "cuda-library-missing", "Could not load dynamic library '{libcudart.so|cudart64}"),
     signature(
         POSSIBLE,
@@ -118,19 +119,20 @@ SIGNATURES = (
     signature(
         LIKELY,
         "cpu-only-build extension-mismatch companion-mismatch",
-        libraries=failure_of(_of(TORCH)),
+        libraries=failure_of(_libraries_of_kind(TORCH)),
         not_soon_after=[_IMAGE_DECODERS],
-        fix="A package that is built for a CUDA build of torch has met another build, most often the CPU one. Install "
-        "torch's CUDA build, in the version that the package asks for, and keep later installs from replacing it.",
+        fix="A package needs a CUDA build of torch, but a different build is installed, most often the CPU one. "
+        "Install torch's CUDA build, in the version that the package asks for, and keep later installs from replacing "
+        "it.",
     ),
     signature(
         CERTAIN,
         "cuda-library-missing",
-        libraries=failure_of(_of(TOOLKIT, ADD_ON, ROCM, TORCH), DAMAGED),
-        fix="The library's file is cut short or is for another CPU, as after a full disk or an interrupted install. "
-        "Reinstall its package with `--force-reinstall --no-cache-dir`.",
+        libraries=failure_of(_libraries_of_kind(TOOLKIT, ADD_ON, ROCM, TORCH), DAMAGED),
+        fix="The library's file is truncated or is for another CPU, for example after a full disk or an interrupted "
+        "install. Reinstall its package with `--force-reinstall --no-cache-dir`.",
     ),
-    # torch's and JAX's wheels bring their own copies, so another usually comes first.
+    # torch's and JAX's wheels bring their own copies, so the usual cause is another copy that loads first.
     signature(
         CERTAIN,
         "library-shadowed cuda-library-too-old",
@@ -144,30 +146,31 @@ SIGNATURES = (
         "cuDNN version incompatibility: PyTorch was compiled against",
         "but JAX was built against version",
         "Outdated {CUDA|cuDNN|cuFFT|cuPTI|cuBLAS|cuSPARSE|cuSOLVER} installation found",
-        fix=_NOT_THE_WHEELS,
+        fix=_OLDER_LIBRARY_FIX,
     ),
     signature(
         LIKELY,
         "cuda-library-too-old library-shadowed",
-        libraries=failure_of(_of(TOOLKIT, ADD_ON, ROCM), LACKS_SYMBOL),
-        fix=_NOT_THE_WHEELS,
+        libraries=failure_of(_libraries_of_kind(TOOLKIT, ADD_ON, ROCM), LACKS_SYMBOL),
+        fix=_OLDER_LIBRARY_FIX,
     ),
-    # The only copy may be too old, or an old one may come first. NCCL's wheels for two CUDAs overwrite each other.
+    # The only copy may be too old, or an old one may come first. NCCL wheels for two CUDA majors overwrite each other.
     signature(
         CERTAIN,
         "cuda-library-too-old library-shadowed",
         "undefined symbol: nccl",
         not_followed_by=["{Net|CollNet|Tuner|Gin|Env}Plugin", "Profiler"],  # NCCL probes its plug-ins for these
-        fix="An older NCCL is loaded than the framework was built for. Reinstall the `nvidia-nccl` wheel that it asks "
-        "for, and keep the wheels of one CUDA major only. Take any other libnccl off LD_LIBRARY_PATH and LD_PRELOAD.",
+        fix="The loaded NCCL is older than the one that the framework was built for. Reinstall the `nvidia-nccl` "
+        "wheel that the framework asks for, and keep the wheels of only one CUDA major version. Remove any other "
+        "libnccl from LD_LIBRARY_PATH and LD_PRELOAD.",
     ),
     signature(
         CERTAIN,
         "cuda-library-too-old library-shadowed",
         "Loaded runtime CuDNN library: * but source was compiled with",
         captures=r"library:(?P<loaded>[\d.]{1,12}).{0,60}?compiledwith:?(?P<wanted>\d[\d.]{0,10}\d)",
-        fix="Install cuDNN {wanted} or a later release of that major. If you have, take the directory of the copy with "
-        "version {loaded} off LD_LIBRARY_PATH, or remove that copy.",
+        fix="Install cuDNN {wanted} or a later release of that major version. If you already have, remove the "
+        "directory of cuDNN {loaded} from LD_LIBRARY_PATH, or delete that copy.",
     ),
     signature(
         LIKELY,
@@ -181,7 +184,7 @@ SIGNATURES = (
         "cuda-toolkit-missing cuda-library-missing",
         *(f"ld: cannot find -l{name}" for name in _LINKED),
         captures=f"-l(?P<name>{'|'.join(_LINKED)})",
-        fix="The linker needs the development files of lib{name}. {fix} If they are there, add their directory to "
+        fix="The linker needs the development files of lib{name}. {fix} If they are installed, add their directory to "
         "LIBRARY_PATH.",
     ),
     # Triton, and other programs that link against the driver.
@@ -194,7 +197,7 @@ SIGNATURES = (
         fix="The linker needs a file named libcuda.so. Run `ldconfig` on the driver's directory, or add the toolkit's "
         "`lib64/stubs` to LIBRARY_PATH (not to LD_LIBRARY_PATH). For Triton, set TRITON_LIBCUDA_PATH.",
     ),
-    # torch's words for any cuDNN call that finds no kernel.
+    # torch prints this for any cuDNN call that finds no kernel.
     signature(
         POSSIBLE,
         "library-shadowed cuda-library-too-old gpu-out-of-memory",

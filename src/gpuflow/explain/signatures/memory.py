@@ -1,16 +1,16 @@
-"""The messages of a GPU whose memory has run out. Programs catch these and go on, so none is certain."""
+"""The messages of a GPU whose memory has run out. Programs catch these and continue, so none is certain."""
 
-from ..out_of_memory import CODE, read_torchs_figures
+from ..out_of_memory import CODE, read_torch_memory_error
 from ..signature import LIKELY, POSSIBLE, SUPPORTING, signature
 
 SIGNATURES = (
-    # c10/cuda/CUDACachingAllocator.cpp. No GPU has room for "more than 1EB", which is the program's own mistake.
+    # c10/cuda/CUDACachingAllocator.cpp. No GPU has room for "more than 1EB", so that request is a bug in the program.
     signature(
         LIKELY,
         CODE,
         "{CUDA|HIP|XPU} out of memory. Tried to allocate",
         not_followed_by=["more than"],
-        reader=read_torchs_figures,
+        reader=read_torch_memory_error,
         reads_back=60,  # the rank's prefix
     ),
     signature(LIKELY, CODE, "OutOfMemoryError: Allocation on device"),  # torch's cudaMallocAsync back end
@@ -27,7 +27,7 @@ SIGNATURES = (
         "CUBLAS_STATUS_ALLOC_FAILED",
         not_soon_after=["{_cuda_setDevice|cudaMemGetInfo}(device)"],  # no room for a context: see `gpu-occupied`
     ),
-    # cupy/cuda/memory.pyx. XLA says the same of the CPU's memory, without the last words.
+    # cupy/cuda/memory.pyx. XLA prints the same for CPU memory, but without the part in parentheses.
     signature(
         LIKELY, CODE, "Out of memory allocating * bytes (allocated so far", "out of memory to allocate # bytes (total"
     ),
@@ -39,11 +39,11 @@ SIGNATURES = (
         "device:GPU:# in order to run *: Dst tensor is not initialized",
         "Out of memory while trying to allocate",
         "RESOURCE_EXHAUSTED: Failed to allocate request for * on device ordinal",
-        fix="Lower the batch size, or ask for a GPU with more memory. JAX and TensorFlow each take most of the card "
-        "when they start, so if a second process or framework uses it, set XLA_PYTHON_CLIENT_PREALLOCATE=false or "
-        "TF_FORCE_GPU_ALLOW_GROWTH=true. XLA_PYTHON_CLIENT_MEM_FRACTION raises JAX's limit of 75%.",
+        fix="Lower the batch size, or ask for a GPU with more memory. JAX and TensorFlow each take most of the GPU's "
+        "memory when they start, so if a second process or framework uses it, set XLA_PYTHON_CLIENT_PREALLOCATE=false "
+        "or TF_FORCE_GPU_ALLOW_GROWTH=true. XLA_PYTHON_CLIENT_MEM_FRACTION raises JAX's limit of 75%.",
     ),
-    # Both print these in runs that succeed too.
+    # TensorFlow and JAX print these in runs that succeed too.
     signature(SUPPORTING, CODE, "_bfc) ran out of memory trying to allocate", "CUDA_ERROR_OUT_OF_MEMORY"),
     signature(
         LIKELY,

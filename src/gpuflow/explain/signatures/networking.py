@@ -21,7 +21,7 @@ SIGNATURES = (
         "device.cc:# Unable to find {address|interface} for",
         "ss1.ss_family == ss2.ss_family",
     ),
-    # NCCL's misc/socket.cc, from 2.4 on. A connection that closes later says only that the peer has died.
+    # NCCL's misc/socket.cc, from 2.4 on. A connection that closes later means only that the peer has died.
     signature(
         LIKELY,
         "nccl-wrong-interface",
@@ -62,8 +62,8 @@ SIGNATURES = (
         "NET/IB : * async fatal event",
         "Transport retry {count|counter} exceeded",
         "IBV_WC_RETRY_EXC_ERR",
-        fix="On RoCE, set NCCL_IB_GID_INDEX to the RoCE v2 entry of `show_gids`, often 3. Name only connected ports "
-        "in NCCL_IB_HCA. NCCL_IB_DISABLE=1 goes on over TCP, which is slower. If a peer died first, read its log.",
+        fix="On RoCE, set NCCL_IB_GID_INDEX to the RoCE v2 entry of `show_gids`, often 3. List only connected ports "
+        "in NCCL_IB_HCA. NCCL_IB_DISABLE=1 falls back to TCP, which is slower. If a peer died first, read its log.",
     ),
     signature(
         LIKELY,
@@ -71,7 +71,7 @@ SIGNATURES = (
         "Error: network {IB|AWS Libfabric|Libfabric|OFI|gIB|IBext #} not found",
         "Failed to initialize any NET plugin",
     ),
-    # The job may go on over TCP, though it was meant to use a device.
+    # The job may fall back to TCP, although it was meant to use an RDMA device.
     signature(
         POSSIBLE,
         "rdma-misconfigured",
@@ -92,8 +92,8 @@ SIGNATURES = (
         "UCX ERROR ibv_{reg_mr|reg_dmabuf_mr|create_cq}",
         "Unable to register memory for IBGDA transport",
         fix="Raise the limit on locked memory (`ulimit -l unlimited`), and upgrade libfabric, aws-ofi-nccl or UCX to "
-        "releases that go with this NCCL and driver. GPUDirect also needs `nvidia-peermem` or DMA-BUF on the "
-        "node.",
+        "releases that are compatible with this NCCL and driver. GPUDirect also needs `nvidia-peermem` or DMA-BUF on "
+        "the node.",
     ),
     signature(
         LIKELY,
@@ -132,13 +132,13 @@ SIGNATURES = (
         "nvls.cc:* NCCL WARN Cuda failure",
         not_followed_by=["{|2} 'out of memory'", "{|700} 'an illegal memory access"],
     ),
-    # NCCL's own summary. Its warning says more, if that is switched on.
+    # NCCL's generic error. Its WARN line has the details, if logging is on.
     signature(
         SYMPTOM,
         "shm-too-small nccl-wrong-interface rdma-misconfigured",
         *nccl_errors(2),
         cleared_by=["{Connection closed by remote peer|Connection reset by peer}"],
-        fix="Run with NCCL_DEBUG=INFO, and read its first WARN line. The usual cures are a larger /dev/shm "
+        fix="Run with NCCL_DEBUG=INFO, and read its first WARN line. The usual fixes are a larger /dev/shm "
         "(`--shm-size`), the right NCCL_SOCKET_IFNAME, and NCCL_IB_DISABLE=1.",
     ),
     signature(
@@ -148,7 +148,7 @@ SIGNATURES = (
         fix="Run with NCCL_DEBUG=INFO, and read its first WARN line. Most often two ranks are on one GPU: start one "
         "rank for each GPU, and call `torch.cuda.set_device(LOCAL_RANK)` first.",
     ),
-    # Multi-node NVLink needs an IMEX channel, which Kubernetes hands out by a claim.
+    # Multi-node NVLink needs an IMEX channel, which Kubernetes provides through a ResourceClaim.
     signature(
         LIKELY,
         "fabric-manager-not-ready nvls-multicast-broken dra-claim-not-prepared",

@@ -1,8 +1,8 @@
-"""The messages of quotas, queues and capacity: Kubernetes's own, its batch schedulers', Ray's and the clouds'."""
+"""Messages about quotas, queues and capacity, from Kubernetes, its batch schedulers, Ray and cloud providers."""
 
 from ..scheduler_readers import read_ray_totals, read_skypilot_request
 from ..signature import CERTAIN, LIKELY, SYMPTOM, signature
-from .schedulers import KEY, SCHEDULED
+from .schedulers import GPU_KEY, SCHEDULED
 
 _ADMITTED = [*SCHEDULED, "Quota reserved in ClusterQueue"]
 # SkyPilot tries one zone after another.
@@ -13,7 +13,7 @@ SIGNATURES = (
         CERTAIN,
         "quota-exceeded",
         "forbidden: exceeded quota",
-        f"exceeded quota ... requested ... requests.{KEY}",
+        f"exceeded quota ... requested ... requests.{GPU_KEY}",
         "exceeded quota ... deviceclass.resource.k8s.io/devices",
     ),
     signature(
@@ -29,8 +29,8 @@ SIGNATURES = (
         "insufficient quota for {nvidia.com/|amd.com/gpu|gpu}",
         # Volcano's plug-ins
         "queue resource quota insufficient",
-        f"resource quota insufficient, requested: ... {KEY}",
-        # KAI, and Run:ai, whose scheduler it is
+        f"resource quota insufficient, requested: ... {GPU_KEY}",
+        # KAI, which is also Run:ai's scheduler
         "Workload requested # GPUs, but * quota is",
         "GPUs allocated and workload requested",
         cleared_by=_ADMITTED,
@@ -50,7 +50,7 @@ SIGNATURES = (
         "all available instance types exceed {limits for|provisioner limits}",
         "node limits have been exhausted for nodepool",
         "gpu resource usage of # exceeds limit",
-        f"resource usage exceeds limit * {KEY}",
+        f"resource usage exceeds limit * {GPU_KEY}",
         cleared_by=_ADMITTED,
         fix="Have an administrator raise the NodePool's `limits`, or wait for its other nodes to be freed.",
     ),
@@ -115,7 +115,7 @@ SIGNATURES = (
         "cant run on a node with MigStrategy='mixed'",  # sic
         cleared_by=SCHEDULED,
     ),
-    # Ray's autoscaler and Train, and vLLM's wait for its workers. Jobs without GPUs get the same words.
+    # Ray's autoscaler and Train, and vLLM's wait for its workers. Jobs without GPUs get the same messages.
     signature(
         LIKELY,
         "no-gpu-nodes too-few-gpus more-gpus-than-any-node",
@@ -130,7 +130,7 @@ SIGNATURES = (
         "resource request cannot be scheduled right now: * GPU",
         "Required resources for this actor or task: * GPU",
         fix="Add GPUs to the Ray cluster, or ask for fewer: fewer actors, or a smaller `num_gpus` or parallel size. "
-        "`ray status` shows what holds the GPUs.",
+        "`ray status` shows what is using the GPUs.",
     ),
     signature(
         LIKELY,

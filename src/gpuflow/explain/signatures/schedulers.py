@@ -4,10 +4,10 @@ from ..readers import read_resource
 from ..scheduler_readers import read_karpenter_request, read_nodes_without_gpus
 from ..signature import CERTAIN, LIKELY, POSSIBLE, SUPPORTING, SYMPTOM, signature
 
-KEY = "{nvidia.com/gpu|nvidia.com/mig|amd.com/gpu|gpu.intel.com}"
+GPU_KEY = "{nvidia.com/gpu|nvidia.com/mig|amd.com/gpu|gpu.intel.com}"
 _TAINT = "{had untolerated taint|did not tolerate taint}"
 # Newer schedulers do not name the taint, which may be the control plane's.
-_NAMELESS = "(s){1|2|3|4|5|6|7|8|9|preemption|no new claims}"
+_UNNAMED_TAINT = "(s){1|2|3|4|5|6|7|8|9|preemption|no new claims}"
 # As `kubectl describe` prints it for one pod, which may have waited for a while first.
 SCHEDULED = ["{scheduler|volcano|Normal} Successfully assigned"]
 
@@ -15,9 +15,9 @@ SIGNATURES = (
     signature(
         CERTAIN,
         "gpu-key-misplaced",
-        f"unknown field {{|...resources|...resourcesPerNode}} {KEY}",
+        f"unknown field {{|...resources|...resourcesPerNode}} {GPU_KEY}",
         "unknown field ... containers[{0|1}].nvidia.com/gpu",
-        f"{KEY}: field not declared in schema",
+        f"{GPU_KEY}: field not declared in schema",
     ),
     signature(
         CERTAIN,
@@ -29,14 +29,14 @@ SIGNATURES = (
     signature(
         CERTAIN,
         "requests-not-equal-limits",
-        f"must be equal to {KEY}",
+        f"must be equal to {GPU_KEY}",
         "resources.requests: Invalid value: # must be equal to * limit",
         "Limit must be set for non overcommitable resources",
     ),
     signature(
         CERTAIN,
         "fractional-gpu",
-        f"{KEY}]: Invalid value: ... must be an integer",
+        f"{GPU_KEY}]: Invalid value: ... must be an integer",
         "resources.{limits|requests}[nvidia.com/ * Invalid value: * must be an integer",
     ),
     signature(
@@ -52,20 +52,20 @@ SIGNATURES = (
         reader=read_resource,
         cleared_by=SCHEDULED,
         fix="Compare the request with `kubectl describe nodes`, or run `gpuflow fit`. If no node offers GPUs, install "
-        "or mend the driver and the device plugin, or let the GPU pool scale up. If no node has that many, ask "
-        "for fewer. Otherwise other pods hold them: wait, or end those.",
+        "or repair the driver and the device plugin, or let the GPU pool scale up. If no node has that many, ask for "
+        "fewer. Otherwise other pods are using the GPUs: wait, or stop those pods.",
     ),
     signature(
         LIKELY,
         "resource-name-mismatch gpus-busy device-plugin-not-running",
-        f"Resource {KEY} * was requested but not registered",
+        f"Resource {GPU_KEY} * was requested but not registered",
         cleared_by=SCHEDULED,
     ),
     signature(
         CERTAIN,
         "missing-toleration",
         f"{_TAINT} {{nvidia.com/gpu|amd.com/gpu|sku: gpu|gpu|dedicated: gpu}}",
-        f"{{did not tolerate|node(s) had taint}} {KEY}",
+        f"{{did not tolerate|node(s) had taint}} {GPU_KEY}",
         cleared_by=SCHEDULED,
     ),
     signature(
@@ -74,11 +74,11 @@ SIGNATURES = (
         _TAINT,
         not_followed_by=[
             "{node-role.kubernetes.io|node.kubernetes.io|node.cloudprovider|CriticalAddonsOnly}",
-            _NAMELESS,
+            _UNNAMED_TAINT,
         ],
         cleared_by=SCHEDULED,
     ),
-    signature(POSSIBLE, "missing-toleration", f"had untolerated taint{_NAMELESS}", cleared_by=SCHEDULED),
+    signature(POSSIBLE, "missing-toleration", f"had untolerated taint{_UNNAMED_TAINT}", cleared_by=SCHEDULED),
     # Before Kubernetes 1.24. Most often this is the control plane's taint.
     signature(SYMPTOM, "missing-toleration", "that the pod didn't tolerate", cleared_by=SCHEDULED),
     signature(
@@ -101,7 +101,7 @@ SIGNATURES = (
         "insufficient-cpu-or-memory",
         "{nodes are available|didn't trigger scale-up|nodes are unavailable} ... Insufficient "
         "{cpu|memory|ephemeral-storage}",
-        f"Insufficient {{cpu|memory}} * Insufficient {KEY}",
+        f"Insufficient {{cpu|memory}} * Insufficient {GPU_KEY}",
         "is higher than the Autopilot maximum",
         reader=read_nodes_without_gpus,
         reads_back=200,
@@ -153,7 +153,7 @@ SIGNATURES = (
         "device-plugin-not-running",
         "{cannot|can't} allocate unregistered device {* gpu|nvidia.com/}",
         "Unknown Device Plugin {* gpu|nvidia.com/}",
-        f"Node didn't have enough resource: {KEY} * capacity: 0",
+        f"Node didn't have enough resource: {GPU_KEY} * capacity: 0",
     ),
     # GKE's plug-in waits like this until someone installs a driver.
     signature(
@@ -214,7 +214,7 @@ SIGNATURES = (
             "Returning newly prepared devices for claim",
         ],
     ),
-    # The scheduler's dynamicresources plug-in, which says the same when the devices are merely taken.
+    # The scheduler's dynamicresources plug-in, which prints the same when the devices are just in use.
     signature(
         LIKELY,
         "dra-claim-not-prepared gpus-busy selector-matches-no-node",

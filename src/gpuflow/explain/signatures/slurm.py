@@ -1,11 +1,11 @@
-"""The messages of Slurm, and of programs that trip over its binding of GPUs to tasks."""
+"""The messages of Slurm, and of programs that fail because it binds GPUs to tasks."""
 
 from ..scheduler_readers import read_lightning_devices
 from ..signature import CERTAIN, LIKELY, POSSIBLE, SUPPORTING, signature
 
 # How sbatch, srun, salloc and `--test-only` introduce the controller's answer.
 _REFUSED = "{job submission failed|Unable to allocate resources|submit/allocate failed|allocation failure}"
-# Reasons that are too short to look for alone: as a refusal, in `scontrol show job`, and in `squeue`.
+# Prefixes for reasons that are too short to search for alone: in a refusal, in `scontrol show job`, and in `squeue`.
 _AS_REASON = "{error:|Reason=|PD 0:00 1|PD 0:00 2|PD 0:00 4}"
 
 SIGNATURES = (
@@ -20,7 +20,7 @@ SIGNATURES = (
         LIKELY,
         "slurm-request-rejected more-gpus-than-any-node selector-matches-no-node",
         "Requested node configuration is not available",
-        not_soon_after=["can not be satisfied"],  # said of memory, CPUs and disk
+        not_soon_after=["can not be satisfied"],  # printed for memory, CPUs and disk
     ),
     signature(
         LIKELY,
@@ -55,7 +55,7 @@ SIGNATURES = (
         "option '--gpu * is ambiguous; possibilities: '--gpu",
         "{sbatch|srun|salloc}: unrecognized option '--{gpu|gres}",
     ),
-    # A site's job_submit plug-in refuses in its own words, and then Slurm adds an error that says nothing.
+    # A site's job_submit plug-in prints its own refusal, and then Slurm adds a generic error.
     signature(
         LIKELY,
         "slurm-request-rejected",

@@ -1,4 +1,4 @@
-"""How any program words the common faults. These are tried on a log's last failures, where no signature fits."""
+"""Generic patterns for common faults, in any program's wording. Tried on a log's last failures if no signature fits."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import re
 from typing import NamedTuple
 
 from ..check.libraries import LIBRARIES, TOOLKIT
-from .signatures.advice import NO_CODE_FIX, NO_DEVICE_FIX, NOT_AVAILABLE_FIX, TOO_FEW_FIX
+from .signatures.advice import ARCH_MISMATCH_FIX, NO_DEVICE_FIX, NOT_AVAILABLE_FIX, TOO_FEW_FIX
 
 
-class Shape(NamedTuple):
-    pattern: str  # `~` is a few words
+class GenericPattern(NamedTuple):
+    pattern: str  # a regex in which `~` matches a few words
     codes: str
     fix: str = ""  # for the first code
     is_no_gpu: bool = False
@@ -21,9 +21,9 @@ _BACKEND = r"(?:cuda|gpu|rocm|hip|nccl)"
 _LIBRARIES = "(?:{})".format("|".join(name for name, known in LIBRARIES.items() if known.kind == TOOLKIT))
 _NO_GPU = "no-gpu-found gpu-not-requested driver-not-injected visible-devices-wrong"
 
-# The first that fits a line counts.
-SHAPES = (
-    Shape(
+# The first pattern that matches a line is used.
+GENERIC_PATTERNS = (
+    GenericPattern(
         rf"(?:not|n't|without being) (?:been )?(?:compiled|built|configured) (?:with|for) ~{_BACKEND}"
         rf"|(?:compiled|built) without ~{_BACKEND}"
         rf"|{_BACKEND} (?:support|backend) ~(?:not|n't) (?:compiled|enabled|built)"
@@ -31,58 +31,58 @@ SHAPES = (
         r"|(?:recompile|rebuild) ~(?:use_|with_|enable_|with )(?:cuda|gpu)"
         r"|cpu[- ]only (?:build|version)|no registered platform called \W?(?:cuda|hip)",
         "cpu-only-build cuda-library-missing",
-        "Install the program's GPU build, or compile it with CUDA turned on. If you have, its GPU plug-in did not "
-        "load: put the CUDA libraries that it was built for on LD_LIBRARY_PATH.",
+        "Install the program's GPU build, or compile it with CUDA turned on. If you already have, its GPU plug-in did "
+        "not load: put the CUDA libraries that it was built for on LD_LIBRARY_PATH.",
     ),
-    Shape(
+    GenericPattern(
         r"driver~ (?:is |are )?(?:too old|insufficient|outdated|older than)"
         r"|(?:update|upgrade) ~(?:nvidia|gpu|cuda) driver"
         r"|unsupported cuda version~ driver|minimum ~(?:nvidia|cuda) driver"
         r"|(?:requires?|needs?) ~(?:nvidia|cuda) driver~ \d{3}",
         "driver-too-old",
     ),
-    Shape(
+    GenericPattern(
         r"(?:unsupported|incompatible) ~(?:compute capability|gpu arch|cuda arch|sm_\d|gfx\d)"
         r"|compiled for ~(?:compute capability|sm_\d)|invalid device symbol"
         r"|mismatch of architecture|no (?:compatible|suitable) (?:kernel|binary|code) ~(?:gpu|device|sm_|gfx)"
         r"|(?:compute capability|sm_\d+|gfx\w+|gpu architecture)~ (?:is )?(?:not supported|unsupported|not compatible)",
         "gpu-too-new-for-build gpu-too-old-for-build gpu-lacks-feature",
-        NO_CODE_FIX,
+        ARCH_MISMATCH_FIX,
     ),
-    Shape(
+    GenericPattern(
         r"host compiler~ (?:is )?not supported|unsupported host compiler|not defined for option .gpu-architecture",
         "toolkit-mismatch",
-        "Use a CUDA toolkit that knows this GPU, and a host compiler that the toolkit supports. Name them in CUDA_HOME "
-        "and CUDAHOSTCXX.",
+        "Use a CUDA toolkit that supports this GPU, and a host compiler that the toolkit supports. Point CUDA_HOME "
+        "and CUDAHOSTCXX at them.",
     ),
-    Shape(
+    GenericPattern(
         rf"(?:cannot|not|n't|unable to|failed to) (?:load|find|open|locate) (?:the )?(?:lib)?{_LIBRARIES}\b(?!-)"
         rf"|\b{_LIBRARIES} (?:\w+ ){{0,2}}(?:not found|not be (?:found|loaded))"
         r"|lib\w*(?:cuda|nvrtc)\w*\.so[.\d]*: cannot open",
         "cuda-library-missing",
         "Install that library in the version that the program was built for, or find it with `find / -name`, and put "
-        "its directory on LD_LIBRARY_PATH. NVIDIA's wheels keep theirs under site-packages/nvidia.",
+        "its directory on LD_LIBRARY_PATH. NVIDIA's wheels install their libraries under site-packages/nvidia.",
     ),
-    Shape(
+    GenericPattern(
         r"(?:name|no module named) '[\w.]*_cuda\w*'",
         "extension-mismatch cpu-only-build",
         "The package's compiled GPU part is missing, or did not load. {fix}",
     ),
-    Shape(
+    GenericPattern(
         r"\b(?:sbatch|srun|salloc): error: .{0,100}(?:--gres|--gpus|\bgres\b)",
         "slurm-request-rejected",
-        "Word the GPU request as the message says, since each site has rules of its own. {fix}",
+        "Write the GPU request as the message says, because each site has its own rules. {fix}",
     ),
-    Shape(
+    GenericPattern(
         r"(?:requires?|needs?|only supported on) ~(?:compute capability|sm_?\d\d|ampere|hopper|blackwell)",
         "gpu-lacks-feature wrong-gpu",
     ),
-    Shape(
+    GenericPattern(
         rf"(?:out of|not enough|insufficient) (?:free )?(?:(?:gpu|cuda|video) memory|vram)"
         rf"|\b{_BACKEND} ~out of (?:device )?memory|cudamalloc\w*~ failed",
         "gpu-out-of-memory gpu-occupied",
     ),
-    Shape(
+    GenericPattern(
         rf"\b(?:no|zero|0) (?:\w+ )?{_GPUS}~ ?(?:found|available|detected|visible|present)"
         rf"|(?:found|detected|sees?|have|has) (?:no|zero|0) (?:\w+ )?{_GPUS}\b|number of {_GPUS} \(?0\b"
         rf"|(?:not|n't|unable to|failed to) (?:find|detect|see|access) (?:an?y? )?(?:\w+ )?{_GPUS}\b"
@@ -91,14 +91,14 @@ SHAPES = (
         NO_DEVICE_FIX,
         is_no_gpu=True,
     ),
-    Shape(
+    GenericPattern(
         rf"\b(?:cuda|gpus?) (?:is |are )?(?:not |un)available"
         rf"|(?:requires?|needs?) (?:an? |at least one )(?:\w+ )?{_GPUS}",
         "driver-not-injected cpu-only-build gpu-not-requested",
         NOT_AVAILABLE_FIX,
         is_no_gpu=True,
     ),
-    Shape(
+    GenericPattern(
         rf"(?:more than|exceeds|larger than|greater than) ~{_GPUS}\b|(?:not enough|insufficient) {_GPUS}\b"
         rf"|(?:but|only) (?:\w+ ){{0,2}}\d+ {_GPUS}\b|\d+ {_GPUS}~ but ~only",
         "too-few-gpus visible-devices-wrong ranks-exceed-gpus",
@@ -107,6 +107,13 @@ SHAPES = (
 )
 
 
-def shape_of(line: str) -> Shape | None:
+def find_generic_pattern(line: str) -> GenericPattern | None:
     words = r"[\w (),.:'/=-]{0,40}?"
-    return next((each for each in SHAPES if re.search(each.pattern.replace("~", words), line, re.IGNORECASE)), None)
+    return next(
+        (
+            generic
+            for generic in GENERIC_PATTERNS
+            if re.search(generic.pattern.replace("~", words), line, re.IGNORECASE)
+        ),
+        None,
+    )
