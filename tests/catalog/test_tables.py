@@ -46,7 +46,7 @@ def test_a_drivers_cuda_version(driver, cuda):
 
 
 def add(site_packages, version, *flags):
-    """The table after the script has read a wheel made of an installed torch's two telling files."""
+    """The table after the script has read a wheel that has only the two files it needs from torch."""
     wheel = f"torch-{version}-cp312-cp312-manylinux_2_28_x86_64.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         for name in ("torch/version.py", "torch/lib/libtorch_python.so"):

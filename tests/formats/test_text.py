@@ -12,7 +12,8 @@ OTHER = ["日本語", "😀", "Привет", "→", "█████", "Ã©"]
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @given(data=st.data(), newline=st.sampled_from(["\n", "\r\n", "\r"]))
 def test_a_file_reads_as_it_was_written(encoding, data, newline):
-    rest = data.draw(st.lists(st.sampled_from(LINES + WESTERN + OTHER * (encoding != "cp1252")), max_size=6))
+    choices = LINES + WESTERN if encoding == "cp1252" else LINES + WESTERN + OTHER
+    rest = data.draw(st.lists(st.sampled_from(choices), max_size=6))
     lines = [data.draw(st.sampled_from(LINES)), *rest, ""]
     assert decode(newline.join(lines).encode(encoding)) == "\n".join(lines)
 

@@ -28,14 +28,14 @@ def written(value, style):
     return f"# first\n{text.getvalue()}# last\n"
 
 
-def grown(value, data):
-    """With keys and items added, items dropped, and values replaced."""
+def mutated(value, data):
+    """A copy with keys and items added, items dropped, and values replaced."""
     if data.draw(st.integers(0, 5)) == 5:
         return data.draw(VALUES)
     if isinstance(value, dict):
-        return data.draw(st.dictionaries(KEYS, VALUES, max_size=1)) | {key: grown(value[key], data) for key in value}
+        return data.draw(st.dictionaries(KEYS, VALUES, max_size=1)) | {key: mutated(value[key], data) for key in value}
     if isinstance(value, list):
-        items, at = [grown(each, data) for each in value], data.draw(st.integers(0, len(value)))
+        items, at = [mutated(item, data) for item in value], data.draw(st.integers(0, len(value)))
         items[at : at + data.draw(st.integers(0, 1))] = data.draw(st.lists(VALUES, max_size=2))
         return items
     return value
@@ -44,7 +44,7 @@ def grown(value, data):
 @given(OBJECTS, st.sampled_from(["block", "indented", "flow", "mixed", "json"]), st.data())
 def test_the_edited_text_holds_the_wanted_value(value, style, data):
     text = written(copy.deepcopy(value), style)
-    wanted = {key: grown(each, data) for key, each in value.items()} | {"new": data.draw(VALUES)}
+    wanted = {key: mutated(item, data) for key, item in value.items()} | {"new": data.draw(VALUES)}
     edited = rewrite(text, load_part(text, "a", 1)[0], wanted, "a")
     assert (json.loads if style == "json" else YAML(typ="safe", pure=True).load)(edited) == wanted
     assert style == "json" or (edited.startswith("# first\n") and "# last\n" in edited)

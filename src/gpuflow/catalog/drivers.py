@@ -1,7 +1,7 @@
-"""NVIDIA's driver for each CUDA toolkit, from the toolkits' release notes.
+"""The NVIDIA driver version for each CUDA toolkit, from the toolkits' release notes.
 
 PTX from a toolkit needs this driver. Machine code needs only the first driver of its CUDA major, which
-`gpuflow.check.compatibility` lists. For 13.4 and 13.5 only the branch is known.
+`gpuflow.check.compatibility` lists. For 13.4 and 13.5, only the driver branch is known.
 """
 
 TOOLKIT_DRIVERS = {

@@ -2,7 +2,7 @@
 
 Capabilities are from NVIDIA's list of CUDA GPUs, and gfx targets from ROCm's. Memory sizes and GKE's names
 are from dstackai/gpuhunt, device names from NVIDIA/open-gpu-kernel-modules, and the AWS names from
-kubernetes/autoscaler and aws/karpenter-provider-aws. Where they disagree, the vendor's figure stands: the
+kubernetes/autoscaler and aws/karpenter-provider-aws. Where they disagree, the vendor's figure is used: the
 B300 and GB300 are 10.3, and the MI325X has 256 GB. A name such as `A10-24Q` is a vGPU with the whole card's memory.
 """
 
@@ -173,5 +173,6 @@ GPUS = (
 
 _SMALL_ARM = ("T4G", "Orin", "Thor")
 ARM_ONLY = ("GH200", "GB200", "GB300", "GB10", *_SMALL_ARM)
-# What a request that names no model may get. An autoscaler would take a cheap Arm node, where the image cannot run.
+# The GPUs allowed for a request that names no model. The small Arm ones are excluded, because an autoscaler would pick
+# such a cheap node, where the image cannot run.
 USUAL_GPUS = tuple(gpu for gpu in GPUS if gpu.name not in _SMALL_ARM)

@@ -1,4 +1,4 @@
-"""The clouds' GPU machines, as `node.kubernetes.io/instance-type` names them.
+"""Cloud GPU instance types, keyed by their value in the `node.kubernetes.io/instance-type` label.
 
 EC2's are from the instance type reference of aws/karpenter-provider-aws. Azure's names are from
 Azure/karpenter-provider-azure, their models from those names and dstackai/gpuhunt, and their counts from each
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 class InstanceType(NamedTuple):
     model: str
-    gpus: float  # below 1 for a part of one
+    gpus: float  # below 1 for a fractional GPU
 
 
 def _series(model: str, pattern: str, sizes: dict[str, float]) -> dict[str, InstanceType]:
@@ -41,7 +41,7 @@ EC2 = {
     "p6-b300.48xlarge": InstanceType("B300", 8),
     "p6e-gb200.36xlarge": InstanceType("GB200", 4),
 }
-# SageMaker HyperPod's nodes have `ml.` in front. It offers these families.
+# The families that SageMaker HyperPod offers. It prefixes their names with `ml.`.
 _HYPERPOD = ("g5.", "g6.", "g6e.", "gr6.", "g7e.", "p4", "p5", "p6")
 EC2 |= {f"ml.{name}": machine for name, machine in EC2.items() if name.startswith(_HYPERPOD)}
 

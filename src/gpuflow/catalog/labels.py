@@ -1,4 +1,4 @@
-"""A GPU model's name in each platform's node labels, and back."""
+"""Converting between GPU models and their values in each platform's node labels."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ CLOUDS = {"ec2": EC2, "azure": AZURE, "instance-type": INSTANCE_TYPES}
 @lru_cache(maxsize=2048)
 def usual_values(gpu: GpuModel, scheme: str) -> tuple[str, ...]:
     if scheme in CLOUDS:
-        return tuple(name for name, each in CLOUDS[scheme].items() if each.model == gpu.name and each.gpus >= 1)
+        return tuple(
+            name for name, machine in CLOUDS[scheme].items() if machine.model == gpu.name and machine.gpus >= 1
+        )
     if scheme == "gfd":
         return tuple(re.sub(r"[^\w. -]", "", name).replace(" ", "-") for name in gpu.device_names)
     if scheme == "aks-auto":
@@ -28,29 +30,30 @@ def usual_values(gpu: GpuModel, scheme: str) -> tuple[str, ...]:
 
 
 def sku_gpu_name(vm_size: str) -> str | None:
-    """Azure's node auto-provisioning takes it from the size's name, which the older series leave it out of."""
+    """The GPU name that Azure's node auto-provisioning extracts from a VM size. Older series do not include one."""
     match = re.search(r"_([A-Z]\d+)_v\d$", vm_size)
     return match[1] if match else None
 
 
 def whole_product(value: str) -> str:
-    """GFD's product label without what MIG or sharing adds to it."""
+    """GFD's product label without its MIG or sharing suffix."""
     return re.sub(rf"{GFD_MIG}.*|{GFD_SHARED}$", "", value)
 
 
 @lru_cache(maxsize=1024)
 def models_for_label(key: str, value: str) -> tuple[GpuModel, ...]:
-    """The models that a node's label may stand for."""
+    """The models that a node's label may refer to."""
     if key == MODEL_LABELS["gfd"]:
         return model_for_device(whole_product(value))
     schemes = [scheme for scheme, label in {**MODEL_LABELS, "instance-type": INSTANCE_TYPE}.items() if label == key]
-    schemes += ["karpenter"] * (schemes == ["eks"])  # people write either by hand
+    if schemes == ["eks"]:  # this label is set by hand, so it may use Karpenter's spelling too
+        schemes.append("karpenter")
     return tuple(gpu for gpu in GPUS if any(value in usual_values(gpu, scheme) for scheme in schemes))
 
 
 @lru_cache(maxsize=1024)
 def models_in_words(value: str, capability: str | None = None) -> tuple[GpuModel, ...]:
-    """For a spelling that the catalog lacks: `A100_PCIE_40GB` is an A100, and an `A10G` is no A10."""
+    """Match an unknown spelling by whole words: `A100_PCIE_40GB` is an A100, but `A10G` is not an A10."""
     words = re.split(r"[-_. ]", value)
     runs = {name_key("".join(words[start : start + size])) for size in (1, 2, 3) for start in range(len(words))}
     found = [gpu for gpu in GPUS if name_key(gpu.family) in runs and capability in (None, gpu.capability)]
@@ -60,5 +63,5 @@ def models_in_words(value: str, capability: str | None = None) -> tuple[GpuModel
 
 
 def name_of(sizes: list[GpuModel]) -> str:
-    """The name that covers these sizes of one model."""
+    """One name for these memory sizes of a model: the family's name if there are several."""
     return sizes[0].name if len(sizes) == 1 else sizes[0].family

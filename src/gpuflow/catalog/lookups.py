@@ -12,7 +12,7 @@ from .drivers import TOOLKIT_DRIVERS
 from .gpus import GPUS
 from .records import Build, GpuModel, Release
 
-# Models that sites define. They are asked for only when the catalog lacks a name, since that reads a file.
+# Returns the models that sites define. It reads a file, so it is called only for a name that is not in the catalog.
 ExtraModels = Callable[[], Sequence[GpuModel]]
 
 _BRANDS = r"^(nvidia|amd|tesla|geforce|quadro|jetson|agx|radeon|instinct)+(?=.)"
@@ -21,14 +21,14 @@ _FORM_FACTORS = r"(?i)(sxm\d?|pcie|hbm\de?)(?![a-z\d])"
 
 @lru_cache(maxsize=1024)
 def name_key(name: str) -> str:
-    """A GPU's name without what does not matter: case, separators and brands."""
+    """Normalize a GPU name for comparison, ignoring case, separators and brands."""
     return re.sub(_BRANDS, "", re.sub(r"[-_ ()]", "", name.lower()))
 
 
 def models_named(name: str, extra: Sequence[GpuModel] = ()) -> tuple[GpuModel, ...]:
-    """The models that a name covers: `A100` gives both sizes, and `a100_80g` one. `extra` ones come first.
+    """The models that a name covers: `A100` gives both sizes, and `a100_80g` one. `extra` takes precedence.
 
-    The driver's name for a model will do, and its form factor is ignored: `H100-SXM` is any H100.
+    The device name that the driver reports is accepted too. A form factor is ignored: `H100-SXM` is any H100.
     """
     plain = name_key(re.sub(_FORM_FACTORS, "", name))
     keys = (name_key(name), plain, re.sub(r"^(?=a\d000)", "rtx", plain))  # people call the RTX A6000 an A6000
@@ -41,12 +41,12 @@ def find_models(name: str, extra_models: ExtraModels) -> tuple[GpuModel, ...]:
 
 
 def model_name(name: str, extra_models: ExtraModels = tuple) -> str:
-    """A model's name as the catalog spells it: its family's, if it covers several sizes."""
+    """A model's name as the catalog spells it, or the family's name if `name` covers several sizes."""
     found = find_models(name, extra_models)
     if found:
-        return found[0].family if found[1:] else found[0].name
+        return found[0].family if len(found) > 1 else found[0].name
     if not name:
-        raise SpecError("a model's name is empty. Write alternatives as `L4,A10G`.")
+        raise SpecError("a GPU model name is empty. Write alternatives as `L4,A10G`.")
     known = [spelling for model in (*GPUS, *extra_models()) for spelling in (model.family, model.name)]
     if counted := re.fullmatch(r"(\d+) ?x ?(\w+)|(\w+?) ?x ?(\d+)", name):
         model, count = counted[2] or counted[3], counted[1] or counted[4]
@@ -73,7 +73,7 @@ def _index(models: Sequence[GpuModel]) -> dict[str, tuple[GpuModel, ...]]:
 
 @lru_cache(maxsize=1024)
 def model_for_device(device_name: str) -> tuple[GpuModel, ...]:
-    """The models that the driver, or a label made from its answer, calls by this name."""
+    """The models with this device name, as reported by the driver or by a node label derived from it."""
     key = name_key(device_name)
     return tuple(model for model in GPUS if key in map(name_key, model.device_names))
 
@@ -82,10 +82,10 @@ def model_for_device(device_name: str) -> tuple[GpuModel, ...]:
 def driver_cuda(driver: str) -> tuple[int, int]:
     """The newest CUDA that a driver supports in full."""
     version = numbers(driver)
-    # A bare branch, such as 550, stands for that branch's current release.
+    # A bare branch, such as 550, means that branch's current release.
     depth = 1 if len(version) == 1 else 3
-    firsts = TOOLKIT_DRIVERS | {(major, 0): first for major, first in OLDEST_DRIVER.items()}
-    return max((cuda for cuda, first in firsts.items() if numbers(first)[:depth] <= version), default=(9, 0))
+    minimum_drivers = TOOLKIT_DRIVERS | {(major, 0): first for major, first in OLDEST_DRIVER.items()}
+    return max((cuda for cuda, first in minimum_drivers.items() if numbers(first)[:depth] <= version), default=(9, 0))
 
 
 def releases() -> tuple[Release, ...]:
@@ -95,7 +95,7 @@ def releases() -> tuple[Release, ...]:
 
 
 def has_build(torch: str, index: str) -> bool:
-    """Whether that index has a release that is within `2.6.0`, `2.6` or `latest`. `cu12` is any 12.x."""
+    """Whether the index has a release matching `torch` (`2.6.0`, `2.6` or `latest`). Index `cu12` means any 12.x."""
     return any(
         (torch == "latest" or f"{release.version}.".startswith(f"{torch}.")) and index in (wheel.index, wheel.index[:4])
         for release in releases()

@@ -1,13 +1,14 @@
-"""Packages that are built against torch or CUDA, as their wheels on PyPI. `tools/add_gpu_package.py` adds a version.
+"""The torch and CUDA versions that GPU packages' PyPI wheels need. `tools/add_gpu_package.py` adds a version.
 
-A row's torch is what the wheel declares; torchcodec's is from its README, and triton's is the torch that requires it.
-Most wheels do not declare their CUDA major: it is then that of PyPI's build of their torch. torchcodec's was read from
-its libraries, and onnxruntime's before 1.21 is from its install page.
+A row's torch version is the one that the wheel declares, except that torchcodec's is from its README, and triton's is
+the torch release that requires it. Most wheels do not declare their CUDA major, so the row uses that of the matching
+torch build on PyPI. torchcodec's CUDA major was read from its libraries, and onnxruntime's before 1.21 is from its
+install page.
 """
 
 from .records import PackageRow as Row
 
-# These are of no use without torch, so they bring it into a spec that has none.
+# These packages are useless without torch, so listing one adds torch to a spec that has none.
 BUILT_ON_TORCH = ("vllm", "sglang", "xformers", "torchcodec")
 # Common packages that require some version of torch, from their metadata on PyPI (December 2026).
 REQUIRE_TORCH = (
@@ -18,34 +19,34 @@ REQUIRE_TORCH = (
     *("stable-baselines3", "torchrl", "tensordict", "botorch", "gpytorch", "pyro-ppl", "e3nn"),
     *("flash-attn", "mamba-ssm", "causal-conv1d"),
 )
-# Each of PyTorch's indexes has a build of its own.
+# Packages with a separate build on each PyTorch index.
 ON_PYTORCH_INDEXES = ("xformers",)
 LEAST_CAPABILITY = {"vllm": 70}
 
-# Other pairs than those in the table of torch's releases: the companion's versions, and the torch that they declare.
+# Pairings that are not in the table of torch releases: (the companion's versions, the torch versions they declare).
 OTHER_COMPANIONS = {
     "torchvision": (("==0.15.0", "==2.0.0"), (">=0.29.1", ">=2.14.0")),
     "torchaudio": (("==2.0.0", "==2.0.0"), (">=2.11.0", ">=2.11.0")),
 }
 
-# PyPI has only their source. The least capability, if any, is from each project's README.
+# Packages that PyPI has only as source -> the minimum compute capability in the project's README, or 0 for none.
 BUILT_WITH_TORCH = {
     "flash-attn": 80,
     **dict.fromkeys(("mamba-ssm", "causal-conv1d"), 0),
     **dict.fromkeys(("torch-scatter", "torch-sparse", "torch-cluster", "torch-spline-conv"), 0),
 }
 COMPILED_AT_RUN_TIME = ("deepspeed",)
-# These conda packages make PTX inside the task, which a driver of an older CUDA minor than their toolkit refuses.
+# Conda packages that generate PTX at run time. A driver for an older CUDA minor than their toolkit's rejects that PTX.
 MAKE_PTX = ("openmm",)
 
-# These bring no CUDA libraries, and use torch's. By CUDA major: from which version on they need which cuDNN, if any.
-# CTranslate2's were read from its wheels, and onnxruntime's are from its install page.
+# Packages that ship no CUDA libraries and use torch's: CUDA major -> first package version -> the cuDNN major it needs,
+# if any. CTranslate2's entries were read from its wheels, and onnxruntime's are from its install page.
 BORROWED_LIBRARIES: dict[str, dict[int, dict[str, int | None]]] = {
     "ctranslate2": {11: {"3": 8}, 12: {"4": 8, "4.5": 9, "4.6.3": None}},
     "onnxruntime-gpu": {11: {"1.11": 8}, 12: {"1.17": 8, "1.18.1": 9}},
 }
 FIRST_TORCH_WITH_CUDNN_9 = "2.4"
-# Its RUNPATH reaches only the wheel of the CUDA runtime. The value is the release that mends that.
+# A release whose RUNPATH covers only the CUDA runtime's wheel -> the release that fixes this.
 TENSORFLOW_WITHOUT_RUNPATH = {"2.16.1": "2.16.2"}
 
 # fmt: off

@@ -33,9 +33,9 @@ MODEL_LABELS = {
     "aks-auto": "karpenter.azure.com/sku-gpu-name",
 }
 LABEL_SCHEMES = (*MODEL_LABELS, "flyte", "any", "none")
-# Labels that hold a model's name in some spelling, and that a site can give as its `model_label`. CoreWeave's.
+# CoreWeave's labels. They contain a model's name in some spelling, and a site can use one as its `model_label`.
 OTHER_MODEL_LABELS = ("gpu.nvidia.com/class", "gpu.nvidia.com/model")
-# The devices of `flytekit.extras.accelerators` and of the Flyte 2 SDK, where they are not GKE's or EKS's label values.
+# Device names in `flytekit.extras.accelerators` and the Flyte 2 SDK that differ from GKE's and EKS's label values.
 FLYTE_ACCELERATORS = {
     "H100": "nvidia-h100",
     "H200": "nvidia-h200",
@@ -44,17 +44,17 @@ FLYTE_ACCELERATORS = {
 }
 
 _NEEDS_GFD = "GPU Feature Discovery (off by default in the device plugin's chart)"
-# Preset -> what its model label takes, where the platform does not set that by itself.
+# Preset -> what has to set the model label, on platforms that do not set it automatically.
 OPTIONAL_LABELS = {"eks": "an administrator who adds it by hand", "aks": _NEEDS_GFD, "k3s": _NEEDS_GFD}
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
 GKE_COMPUTE_CLASS = "cloud.google.com/compute-class"
 GFD_MIG = "-MIG-"  # in the product label, before the profile
-GFD_SHARED = "-SHARED"  # at its end, where time-slicing does not rename the resource
+GFD_SHARED = "-SHARED"  # ends the product label if time-slicing does not rename the resource
 GFD_MEMORY = "nvidia.com/gpu.memory"
 GFD_MAJOR, GFD_MINOR = "nvidia.com/gpu.compute.major", "nvidia.com/gpu.compute.minor"
-# For the schemes that give all sizes of a model one name. In MiB.
+# Labels with the GPU's memory in MiB, for schemes that give all sizes of a model the same name.
 MEMORY_LABELS = {
     "karpenter": "karpenter.k8s.aws/instance-gpu-memory",
     "eks-auto": "eks.amazonaws.com/instance-gpu-memory",
@@ -64,8 +64,8 @@ ARCH_LABEL = "kubernetes.io/arch"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
-# Patterns for a label's key. The first kind pins a pod to nodes of one sort. The second says nothing of their GPUs; one
-# of Karpenter's pools launches many instance types.
+# Patterns for label keys. Pool labels pin a pod to one kind of node. Neutral labels say nothing about a node's GPU
+# model. That includes Karpenter's pool label, because one Karpenter pool launches many instance types.
 POOL_LABELS = r"(?i)pool|node-?group|hostname"
 NEUTRAL_LABELS = (
     r"(?i)/(arch|os|zone|region|gpu)$|spot|preemptible|capacity-?type|scalesetpriority|^karpenter\.sh/|\.present$"
@@ -73,7 +73,7 @@ NEUTRAL_LABELS = (
 )
 
 # "mixed": a resource key for each profile. "single": the usual key, and the profile in the product label.
-# "gke": the usual key, and the profile in a label of its own.
+# "gke": the usual key, and the profile in a separate label.
 MIG_STRATEGIES = ("mixed", "single", "gke")
 
 # Where a command's check comes from: the command line, a mounted ConfigMap, or gpuflow installed in the image.
@@ -81,7 +81,7 @@ CHECK_SOURCES = ("inline", "configmap", "image")
 
 CONTAINER_RUNTIMES = ("apptainer", "singularity", "pyxis")  # on Slurm
 
-# The start of a `label=value` that tells a cluster's kind. The first match wins: Karpenter also runs on AKS and EKS.
+# `label=value` prefixes that identify a platform. The first match wins, because Karpenter also runs on AKS and EKS.
 PLATFORM_LABELS = {
     "gke-autopilot": (f"{HOSTNAME_LABEL}=gk3-",),
     "gke": ("cloud.google.com/gke-nodepool", MODEL_LABELS["gke"]),

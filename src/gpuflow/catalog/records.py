@@ -1,4 +1,4 @@
-"""The shapes of the catalog's rows. A site adds its own GPUs and builds in the same shapes."""
+"""The record types of the catalog's tables. Sites use the same types to add GPUs and builds."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ ARCHES = ("x86_64", "aarch64")
 
 @dataclass(frozen=True)
 class GpuModel:
-    """One GPU in one memory size. What is unknown is None or empty."""
+    """One GPU model in one memory size. Unknown fields are None or empty."""
 
     name: str
     capability: str | None = None  # NVIDIA, such as "8.6"
-    memory_gb: float | None = None  # as it is sold
+    memory_gb: float | None = None  # as advertised
     vendor: str = "nvidia"
     gfx: str | None = None  # AMD, such as "gfx942"
     device_names: tuple[str, ...] = ()  # as the driver reports it
@@ -40,12 +40,12 @@ class GpuModel:
 
     @property
     def sized_name(self) -> str:
-        """`T4-16GB`."""
+        """The name with the memory size, such as `T4-16GB`."""
         return f"{self.family}-{self.memory_gb:g}GB" if self.memory_gb else self.name
 
     @cached_property
     def sm(self) -> int | None:
-        """The capability as nvcc counts it: 86 for 8.6."""
+        """The capability in nvcc's notation: 86 for 8.6."""
         return capability_number(self.capability) if self.capability else None
 
 
@@ -61,7 +61,7 @@ class Build:
     torchvision: str | None = None
     torchaudio: str | None = None
     index_url: str | None = None  # None for PyTorch's own index, or the site's mirror of it
-    is_default: bool = False  # the one that plain `pip install torch` takes
+    is_default: bool = False  # the build that a plain `pip install torch` installs
     doubt: str | None = None  # why the wheel may not exist
 
     __repr__ = masked_repr
@@ -90,13 +90,13 @@ class Build:
 
 @dataclass(frozen=True)
 class Wheel:
-    """A row of the table of releases: a `Build`, less what it shares with its release."""
+    """A row of the release table: a `Build` without the fields that it shares with its release."""
 
     index: str
     arch: str
     sass: tuple[int, ...] | None = None  # None if unknown
-    ptx: tuple[int, ...] = ()  # the PTX that it is known to hold
-    pythons: tuple[str, str] | None = None  # first and last, where they are not the release's
+    ptx: tuple[int, ...] = ()  # the PTX that it is known to contain
+    pythons: tuple[str, str] | None = None  # first and last, if they differ from the release's
     doubt: str | None = None
 
 
@@ -112,11 +112,11 @@ class Release:
 
 
 class PackageRow(NamedTuple):
-    """Consecutive versions of a package that need the same."""
+    """Consecutive versions of a package that need the same torch and CUDA versions."""
 
     torch: str  # a specifier; empty for any, or none
-    cuda: int | None  # the major
-    versions: str  # the oldest first, with spaces between them
+    cuda: int | None  # the major version
+    versions: str  # separated by spaces, oldest first
 
 
 def capability_number(capability: str) -> int:

@@ -10,7 +10,7 @@ DEFAULT_KEYS = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu", "intel": "gpu.
 
 _DOMAINS = {"nvidia.com": "nvidia", "amd.com": "amd", "gpu.intel.com": "intel"}
 _QUALIFIED = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
-# The vendors' domains also hold network cards, which are no GPUs.
+# The vendors' domains also contain keys for network cards, which must not match.
 _GPU_KEY = re.compile(
     r"nvidia\.com/(p?gpu(\.shared)?|(mig-|[A-Za-z]{1,3}\d{1,4})[\w.+-]*)|amd\.com/(gpu|[a-z]px_nps\d)|gpu\.intel\.com/(i915|xe)"
 )
@@ -33,7 +33,7 @@ def is_whole_gpu(key: str) -> bool:
 
 
 def meant_key(key: str) -> str | None:
-    """The key that a well-known misspelling stands for."""
+    """The correct key, if `key` is a well-known misspelling."""
     if key in DEFAULT_KEYS.values() or not _MISSPELT.fullmatch(key):
         return None
     return DEFAULT_KEYS["amd" if key.lower().startswith("amd") else "nvidia"]
@@ -44,5 +44,5 @@ def parse_resource_key(value: object) -> str:
     if meant := meant_key(key):
         raise SpecError(f"`{key}` is not a resource key. Did you mean `{meant}`?")
     if not re.fullmatch(_QUALIFIED, key, re.ASCII):
-        raise SpecError(f"`{key}` is not a resource key. It has the form `nvidia.com/gpu`.")
+        raise SpecError(f"`{key}` is not a resource key. Write it like `nvidia.com/gpu`.")
     return key

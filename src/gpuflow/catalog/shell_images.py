@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-# These may come through any registry or mirror.
+# These repositories match in any registry or mirror.
 _REPOSITORIES = (
     r"nvidia/(cuda|pytorch|tensorflow|jax|nemo|tritonserver|tensorrt|tensorrt-llm/release|vllm|cuopt|cuopt/cuopt)",
     r"pytorch/(pytorch|pytorch-nightly|torchserve)",
@@ -17,7 +17,7 @@ _REPOSITORIES = (
     r"ollama/ollama",
     r"rocm/(pytorch|tensorflow|jax|vllm|dev-ubuntu-[\d.]+)",
 )
-# Other registries publish images without a shell under these names, so they count only as Docker's own.
+# Other registries publish images without a shell under these names, so only Docker's official images match.
 _OFFICIAL = ("python", "ubuntu", "debian", "alpine", "busybox")
 _WITH_SHELL = re.compile(
     rf"((.*/)?({'|'.join(_REPOSITORIES)})|(docker\.io/)?(library/)?({'|'.join(_OFFICIAL)}))([:@][^/]*)?"

@@ -1,10 +1,10 @@
 """The releases of torch, and their Linux wheels. `tools/add_torch_release.py` adds one.
 
-PyPI's default builds were measured on the wheels themselves, at least one for each minor release; an index's
-build of the same name is taken to be equal. The other builds' code is what pytorch/builder, pytorch/pytorch
-and torch's own table declare. The lists of indexes are from racinmat/pytorch-compatibility up to 2.13 and
-from pytorch/test-infra for 2.14, the companions' versions from replicate/cog and from wheel metadata, and
-the gfx targets from pytorch/builder and astral-sh/uv.
+The architectures of PyPI's default builds were read from the wheels, at least one for each minor release. An index's
+build of the same name is assumed to be identical. For other builds, they are the ones that pytorch/builder,
+pytorch/pytorch and torch's own table declare. The lists of indexes are from racinmat/pytorch-compatibility up to 2.13
+and from pytorch/test-infra for 2.14, the companions' versions from replicate/cog and from wheel metadata, and the gfx
+targets from pytorch/builder and astral-sh/uv.
 """
 
 from .records import Release, Wheel
@@ -14,8 +14,8 @@ X86, ARM = "x86_64", "aarch64"
 UNADVERTISED = "PyTorch lists it in its index, but not on its install page"
 UNCONFIRMED = "only third parties report that it was published"
 
-# By index, or by pin where releases differ: gfx1101 came in 2.6, and gfx1102 and gfx12 in 2.7 (pytorch/pytorch's pull
-# requests 141667, 147761 and 148562).
+# Keyed by index, or by pin where releases differ: gfx1101 was added in 2.6, and gfx1102 and gfx12 in 2.7
+# (pytorch/pytorch's pull requests 141667, 147761 and 148562).
 # fmt: off
 ROCM_TARGETS = {
     "rocm5.1.1": "gfx900 gfx906 gfx908 gfx90a gfx1030",

@@ -12,7 +12,7 @@ PROJECTS = (
     *("pytorch-triton", "pytorch-triton-rocm", "pytorch-triton-xpu", "triton-rocm", "triton-xpu"),
 )
 
-# The Triton that a build requires and PyPI lacks: before torch 2.10, and from then on.
+# The Triton package, not on PyPI, that a build requires: (its name before torch 2.10, its name from 2.10 on).
 TRITON_RENAMED = (2, 10)
 TRITON = {
     "rocm": ("pytorch-triton-rocm", "triton-rocm"),
@@ -21,7 +21,7 @@ TRITON = {
 }
 
 _GFX = "908 90a 942 950 1010 1011 1012 1030 1031 1032 1033 1034 1035 1036 1100 1101 1102 1103 1150 1151 1152 1153"
-# From this version on, ROCm's libraries are packages of their own, which PyPI lacks too.
+# From this version on, ROCm's libraries are separate packages, which are not on PyPI either.
 ROCM_SDK_SINCE = (7, 14)
 ROCM_SDK = (
     *("rocm", "rocm-sdk-core", "rocm-sdk-libraries"),
@@ -39,6 +39,6 @@ REQUIRED_BY = {
 
 
 def torch_index_name(url: str) -> str | None:
-    """Such as `cu124` or `nightly/cu128`, if the URL is that of an index of PyTorch's or of a mirror."""
+    """The index name, such as `cu124` or `nightly/cu128`, if the URL is a PyTorch index or a mirror of one."""
     match = _INDEX_URL.fullmatch(url)
     return match[1] if match else None

@@ -1,1 +1,1 @@
-"""Other tools' syntax. Nothing here knows about GPUs."""
+"""Helpers for file formats and other tools' syntax. Nothing here knows about GPUs."""

@@ -1,4 +1,4 @@
-"""The files that a command is given, directly or in directories, and replacing them."""
+"""Finding the files that a command is given, directly or in directories, and replacing them safely."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..errors import InputError
 def files_in(
     paths: Sequence[str], is_wanted: Callable[[str], bool], exclude: Sequence[str] = ()
 ) -> Iterator[tuple[str, bool]]:
-    """Each file, and whether it was named itself. `is_wanted` chooses among those in a directory."""
+    """Yield each file and whether it was named explicitly. `is_wanted` filters the files found in directories."""
     for path in (path for path in dict.fromkeys(paths) if path == "-" or not _is_excluded(path, exclude)):
         if not os.path.isdir(path):
             yield path, True
@@ -26,32 +26,34 @@ def files_in(
             )
             inside = (os.path.normpath(os.path.join(directory, name)) for name in sorted(names))
             yield from (
-                (each, False)
-                for each in inside
-                if os.path.isfile(each) and not _is_excluded(each, exclude) and is_wanted(each)
+                (file, False)
+                for file in inside
+                if os.path.isfile(file) and not _is_excluded(file, exclude) and is_wanted(file)
             )
 
 
 def _is_excluded(path: str, patterns: Sequence[str]) -> bool:
-    """A pattern may match any run of the path's parts, so a directory's name takes all that is in it."""
+    """A pattern may match any consecutive path components, so a directory's name excludes everything in it."""
     whole = f"/{os.path.normpath(path).strip('/')}/"
     globs = (os.path.normpath(pattern).strip("/") for pattern in patterns)
     return any(fnmatchcase(whole, f"*/{form}/*") for glob in globs for form in (glob, glob.replace("**/", "")))
 
 
 def replace_files(contents: Mapping[str, bytes]) -> None:
-    """All are written beside their places first and then renamed, so a full disk or a signal leaves none cut short."""
+    """Write temporary files first and then rename them all, so that a full disk or a signal truncates no file."""
     staged: dict[Path, Path] = {}
     try:
         for name, content in contents.items():
             target = Path(name).resolve()
             if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-                raise OSError(errno.EACCES, "it is read-only, or no regular file")
+                raise OSError(errno.EACCES, "it is read-only or not a regular file")
             with target.with_name(f".gpuflow-{os.getpid()}-{len(staged)}").open("xb") as file:
                 staged[target] = Path(file.name)
                 if target.exists():
                     shutil.copymode(target, file.name)
-                    with suppress(PermissionError, AttributeError):  # only root can give a file away, and Windows not
+                    with suppress(
+                        PermissionError, AttributeError
+                    ):  # changing the owner needs root; Windows has no chown
                         os.chown(file.name, target.stat().st_uid, target.stat().st_gid)
                 file.write(content)
                 file.flush()

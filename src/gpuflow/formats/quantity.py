@@ -22,12 +22,12 @@ def _parse(text: str) -> float | None:
 
 
 def parse_quantity(value: object) -> float | None:
-    """The number that a quantity stands for, or None if it is not one."""
+    """The numeric value of a quantity, or None if it is invalid."""
     return _parse(str(value))
 
 
 def quantity_text(resource: str, amount: float) -> str:
-    """An amount of a resource, for people."""
+    """Format an amount of a resource for display."""
     if not re.search("memory|storage|hugepages", resource):
         return f"{amount:.10g}"
     unit = "Gi" if amount >= _SUFFIXES["Gi"] else "Mi"

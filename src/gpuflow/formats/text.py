@@ -16,9 +16,9 @@ from ..errors import InputError
 MAX_BYTES = 8 << 20
 
 _PASTED = (
-    (["```"], "It has a Markdown fence: take those lines out."),
-    ("\u00a0", "It has no-break spaces: use plain ones."),
-    ("\u201c\u201d\u2018\u2019", "It has curly quotes: use straight ones."),
+    (["```"], "The text has a Markdown fence: remove those lines."),
+    ("\u00a0", "The text has no-break spaces: use plain ones."),
+    ("\u201c\u201d\u2018\u2019", "The text has curly quotes: use straight ones."),
 )
 
 
@@ -27,7 +27,7 @@ def read_text(path: str, max_bytes: int = MAX_BYTES) -> str:
 
 
 def read_bytes(path: str, max_bytes: int = MAX_BYTES, shorten: Callable[[bytes], bytes] = bytes) -> bytes:
-    """A file, or stdin for `-`. The limit applies after `shorten`, which gets it in large blocks."""
+    """Read a file, or stdin for `-`. `shorten` is applied to each large block, and the size limit to the result."""
     content = bytearray()
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
@@ -41,37 +41,38 @@ def read_bytes(path: str, max_bytes: int = MAX_BYTES, shorten: Callable[[bytes],
 
 
 def decode(content: bytes) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252, with plain line ends."""
-    return re.sub(r"\r\n?", "\n", str(_recognised(content)))
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, and normalize line endings."""
+    return re.sub(r"\r\n?", "\n", str(_detect_encoding(content)))
 
 
 def encode_like(original: bytes, text: str) -> bytes:
-    """In the encoding of the file that it replaces, with its byte order mark and line ends."""
-    match = _recognised(original)
+    """Encode `text` with the encoding, byte order mark and line endings of `original`."""
+    match = _detect_encoding(original)
     encoding = {"utf_8": "utf_8_sig"}.get(match.encoding, match.encoding) if match.bom else match.encoding
     return text.replace("\n", "\r\n" if "\r\n" in str(match) else "\n").encode(encoding)
 
 
 def encoding_of(start: bytes) -> str:
-    """For a stream that is too large to decode at once."""
-    return str(_recognised(start).encoding)
+    """Detect the encoding from the first bytes of a stream that is too large to decode at once."""
+    return str(_detect_encoding(start).encoding)
 
 
-def _recognised(content: bytes) -> CharsetMatch:
+def _detect_encoding(content: bytes) -> CharsetMatch:
     encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252", "latin_1"]
-    # The first of those that fits. The library's statistics are for prose, and take some UTF-8 manifests for cp1252.
+    # Use the first encoding that fits. The library's heuristics are for prose, and misread some UTF-8 manifests as
+    # cp1252.
     match = from_bytes(
         content, cp_isolation=encodings, preemptive_behaviour=False, threshold=math.inf, steps=1, chunk_size=1
     ).best()
-    assert match is not None  # any bytes are Latin-1
+    assert match is not None  # any bytes are valid Latin-1
     return match
 
 
 def paste_hint(text: str) -> str:
-    """For text that did not parse: what a web page or a word processor may have put into it."""
+    """A hint for text that failed to parse, if it has characters pasted from a web page or a word processor."""
     return next((f" {hint}" for marks, hint in _PASTED if any(mark in text for mark in marks)), "")
 
 
 def line_number(text: str, part: str) -> int:
-    """Of the first line that has it, for a parser that keeps no positions."""
+    """The number of the first line that contains `part`, for parsers that do not record positions."""
     return text.count("\n", 0, max(text.find(part), 0)) + 1

@@ -1,6 +1,6 @@
-"""Changing a YAML or JSON document in its own text, so that all else stays as it was written.
+"""Editing the text of a YAML or JSON document in place, so that everything else stays as it was written.
 
-A round trip through a YAML library would indent the file its own way, and is too slow for the check's bundle.
+A round trip through a YAML library would re-indent the file, and is too slow for the check's bundle.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _DASH = re.compile(r"(?m)^ *-(?!\S)")
 
 @dataclass
 class _Node:
-    """Where a value stands in the text."""
+    """A value's position in the text."""
 
     start: int
     end: int
@@ -33,7 +33,7 @@ class _Node:
     anchor: str | None = None
     text: str = ""
     is_in_block: bool = False
-    indent: int = 0  # where a further line of it may start
+    indent: int = 0  # the column at which a continuation line may start
     children: list[_Node] = field(default_factory=list)  # a mapping's keys and values alternate
 
 
@@ -45,17 +45,17 @@ class _Edit(NamedTuple):
 
 
 def rewrite(text: str, current: Any, wanted: Any, where: str) -> str:
-    """`text`, which holds the one document `current`, edited to hold `wanted`.
+    """Edit `text`, whose only document is `current`, so that it parses as `wanted`.
 
-    An edit of an anchor also changes its aliases. So those go last, one by one, and are written out only if they
-    still differ.
+    Editing an anchor also changes its aliases. Aliases are therefore handled last, one at a time, and are expanded
+    only if they still differ.
     """
     for _ in range(text.count("*") + 3):
         if current == wanted:
             return text
         edits = list(_Differ(text).edits(from_events(text, _tree), current, wanted))
         edits = [edit for edit in edits if not edit.expands_alias] or edits[:1]
-        # Of two edits at one place, that of the inner value comes first, and stays so.
+        # If two edits start at the same position, the inner value's edit comes first. This keeps that order.
         for edit in reversed(sorted(edits, key=lambda edit: edit.start)):  # noqa: C413
             text = text[: edit.start] + edit.text + text[edit.end :]
         try:
@@ -63,7 +63,7 @@ def rewrite(text: str, current: Any, wanted: Any, where: str) -> str:
         except InputError:
             break
     raise InputError(
-        f"{where}: this document cannot be edited in place. Write its anchors and merge keys out first, as "
+        f"{where}: this document cannot be edited in place. Expand its anchors and merge keys first, as "
         "`kubectl kustomize` does."
     )
 
@@ -81,17 +81,17 @@ def _tree(parsed: Iterator[Any]) -> _Node:
             stack[-2].children.append(stack[-1])
         elif isinstance(event, events.CollectionEndEvent):
             done = stack.pop()
-            # The parser ends a block at whatever follows it, past comments that belong to that.
-            ends = [each.end for each in done.children[-2:] if each.end > each.start]
+            # The parser ends a block at the next node, so the block would include that node's comments.
+            ends = [child.end for child in done.children[-2:] if child.end > child.start]
             done.end = event.end_mark.index if done.kind == "flow" or not ends else ends[-1]
-    return _indented(stack[0].children[0], 0)
+    return _set_indents(stack[0].children[0], 0)
 
 
-def _indented(node: _Node, indent: int) -> _Node:
+def _set_indents(node: _Node, indent: int) -> _Node:
     node.indent = indent
     for child in node.children:
         child.is_in_block = node.kind == "block"
-        _indented(child, node.children[0].column + 2 if node.kind == "block" else indent)
+        _set_indents(child, node.children[0].column + 2 if node.kind == "block" else indent)
     return node
 
 
@@ -112,7 +112,7 @@ class _Differ:
             yield self._replace(node, new, key)
 
     def _can_remove(self, node: _Node, old: dict[Any, Any], new: dict[Any, Any]) -> bool:
-        """Whether each key that goes is written here, and after one that stays. The first may share its line."""
+        """Whether every removed key is written in this mapping, and is not its first key, which may share a line."""
         written = [key.text for key in node.children[2::2]]
         return all(str(name) in written for name in old.keys() - new.keys())
 
@@ -126,11 +126,11 @@ class _Differ:
 
     def _mapping(self, node: _Node, old: dict[Any, Any], new: dict[Any, Any]) -> Iterator[_Edit]:
         entries = {key.text: (key, value) for key, value in zip(node.children[::2], node.children[1::2], strict=True)}
-        gone = {str(name) for name in old.keys() - new.keys()}
+        removed_keys = {str(name) for name in old.keys() - new.keys()}
         for before, key, value in zip(node.children[1::2], node.children[2::2], node.children[3::2], strict=False):
-            if key.text in gone and node.kind == "flow":
+            if key.text in removed_keys and node.kind == "flow":
                 yield _Edit(before.end, value.end, "")
-            elif key.text in gone:
+            elif key.text in removed_keys:
                 last = value if value.end > value.start else key
                 yield _Edit(self._text.rfind("\n", 0, key.start) + 1, self._line_after(last), "")
         added, overridden = {}, {}
@@ -139,16 +139,17 @@ class _Differ:
                 added[name] = value
             elif str(name) in entries:
                 yield from self.edits(entries[str(name)][1], old[name], value, entries[str(name)][0])
-            elif old[name] != value:  # it comes from a `<<`
+            elif old[name] != value:  # the key comes from a `<<` merge
                 overridden[name] = value
-        for more in filter(None, (added, overridden)):
-            # A key may yet arrive through a `<<`.
-            waits = more is overridden or "<<" in entries
+        for new_entries in filter(None, (added, overridden)):
+            # A later edit to an anchor may still supply the key through a `<<` merge.
+            is_deferred = new_entries is overridden or "<<" in entries
             if node.kind == "flow":
                 end = self._end_of_flow(node)
-                yield _Edit(end, end, f",{self._items(more, node)}", waits)
+                yield _Edit(end, end, f",{self._items(new_entries, node)}", is_deferred)
             else:
-                yield self._lines(self._line_after(node), more, node.children[0].column)._replace(expands_alias=waits)
+                edit = self._lines(self._line_after(node), new_entries, node.children[0].column)
+                yield edit._replace(expands_alias=is_deferred)
 
     def _sequence(self, node: _Node, old: list[Any], new: list[Any], key: _Node | None) -> Iterator[_Edit]:
         changes = list(_changes(old, new))
@@ -196,14 +197,14 @@ class _Differ:
         return to_yaml([value], flow=True, compact=True).strip()[1:-1].replace("\n", "\n" + " " * node.indent)
 
     def _items(self, collection: Any, node: _Node) -> str:
-        """Its entries, to go into a flow collection. Long ones start on a new line, unless the text has only one."""
+        """Format entries for insertion into a flow collection. Long ones start a new line, except in one-line JSON."""
         text = self._flow(collection, node)[1:-1]
         is_short = len(text) < WIDTH // 3 or (self._is_json and self._text.count("\n") < 2)
         return f" {text}" if is_short else "\n" + " " * (node.indent + 2) + text
 
 
 def _changes(old: list[Any], new: list[Any]) -> Iterator[tuple[int, int, list[Any], bool]]:
-    """Ranges of `old`, what replaces each, and whether that is one item changed."""
+    """Yield (start, end, replacement, paired) for ranges of `old`. `paired` means one item maps to one new item."""
     matcher = SequenceMatcher(None, [*map(_identity, old)], [*map(_identity, new)], autojunk=False)
     for tag, first, last, start, end in matcher.get_opcodes():
         if tag == "equal" or (tag == "replace" and last - first == end - start):
@@ -213,7 +214,7 @@ def _changes(old: list[Any], new: list[Any]) -> Iterator[tuple[int, int, list[An
 
 
 def _identity(item: Any) -> str:
-    """What stays the same in an item that is edited: its name, or the first expression of a node selector term."""
+    """What identifies an item across edits: its name, or the first expression of a node selector term."""
     if not isinstance(item, dict):
         return repr(item)
     expressions = item.get("matchExpressions")

@@ -1,7 +1,7 @@
-"""Reading YAML and JSON from strangers: with line numbers, and within limits.
+"""Reading untrusted YAML and JSON, with line numbers and with limits on size and depth.
 
-Values are built here from the parser's events. So nothing recurses, no tag runs code, and an alias bomb is
-counted before it can be walked.
+Values are built directly from the parser's events, so nothing recurses, no tag runs code, and an alias bomb is
+detected before anything traverses it.
 """
 
 from __future__ import annotations
@@ -46,11 +46,11 @@ class Map(dict[Any, Any]):
         super().__init__()
         self.lines: dict[Any, int] = {}
         self.replaced: dict[Any, Any] = {}  # the earlier value of each key that is given twice
-        self.merged: set[Any] = set()  # the keys from `<<`, which are there to be replaced
+        self.merged: set[Any] = set()  # the keys from `<<`, which may be overridden without counting as duplicates
 
 
 @dataclass
-class _Open:
+class _OpenCollection:
     """A mapping or a list that is still being read."""
 
     value: Any
@@ -60,7 +60,7 @@ class _Open:
 
 
 def copy_of(value: Any) -> Any:
-    """With every mapping as a `Map`. No two places share a value, so that each can be edited alone."""
+    """A deep copy in which every mapping is a `Map`. Aliased values are duplicated, so each can be edited alone."""
     if isinstance(value, dict):
         copied = Map()
         vars(copied).update(getattr(value, "__dict__", ()))
@@ -80,7 +80,7 @@ def is_json(text: str) -> bool:
 
 
 def split_documents(text: str) -> list[tuple[int, str]]:
-    """Each with its first line's number. JSON objects may follow each other with no separator, as `jq` prints them."""
+    """Each document's first line number and text. JSON objects may be concatenated, as `jq` prints them."""
     starts = [match.start() for match in re.finditer(r"(?m)^(%.*\n)*---(?!\S)", text)]
     if is_json(text) and not starts:
         with suppress(ValueError, RecursionError):
@@ -112,9 +112,9 @@ def load_part(text: str, name: str, first_line: int) -> list[Any]:
 
 def from_events(text: str, build: Callable[[Iterator[Any]], Built]) -> Built:
     if text.lstrip().startswith(("{", "[")):
-        text = text.replace("\t", " ")  # JSON may be indented with tabs, and its strings hold none
-    # Neither parser can serve alone. The C one is an old libyaml, which refuses `[--url=http://x]` and JSON's emoji.
-    # The pure one is over ten times slower.
+        text = text.replace("\t", " ")  # JSON may be indented with tabs, and its strings never contain raw tabs
+    # Both parsers are needed. The C parser is an old libyaml, which rejects `[--url=http://x]` and JSON's escaped
+    # emoji. The pure Python parser is over ten times slower.
     with suppress(YAMLError):
         return build(YAML(typ="safe").parse(text))
     return build(YAML(typ="safe", pure=True).parse(text))
@@ -124,8 +124,8 @@ class _Builder:
     def __init__(self, name: str, first_line: int) -> None:
         self._name, self._first_line = name, first_line
         self._documents: list[Any] = []
-        self._open: list[_Open] = []
-        self._anchors: dict[str, tuple[Any, int, int]] = {}  # its value, how many values that holds, its depth
+        self._open: list[_OpenCollection] = []
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # name -> (value, number of values in it, depth)
         self._values = 0
 
     def build(self, parsed: Iterator[Any]) -> list[Any]:
@@ -148,7 +148,7 @@ class _Builder:
         if isinstance(value, Map):
             value.line = line
         self._require_depth(len(self._open) + 1, line)
-        self._open.append(_Open(value, anchor, self._values))
+        self._open.append(_OpenCollection(value, anchor, self._values))
 
     def _end(self, line: int) -> None:
         done = self._open.pop()
@@ -162,7 +162,7 @@ class _Builder:
 
     def _alias(self, anchor: str, line: int) -> None:
         if anchor not in self._anchors:
-            raise InputError(f"{self._name}:{line}: the alias *{anchor} has no finished anchor before it.")
+            raise InputError(f"{self._name}:{line}: the alias *{anchor} must come after the end of its anchor's value.")
         value, count, depth = self._anchors[anchor]
         self._require_depth(len(self._open) + depth, line)
         self._values += count - 1
@@ -170,12 +170,12 @@ class _Builder:
 
     def _require_depth(self, depth: int, line: int) -> None:
         if depth > MAX_DEPTH:
-            raise InputError(f"{self._name}:{line}: this is nested more than {MAX_DEPTH} levels deep.")
+            raise InputError(f"{self._name}:{line}: the document is nested more than {MAX_DEPTH} levels deep.")
 
     def _add(self, value: Any, line: int) -> None:
         self._values += 1
         if self._values > MAX_VALUES:
-            raise InputError(f"{self._name}:{line}: with its aliases expanded, this holds over {MAX_VALUES:,} values.")
+            raise InputError(f"{self._name}:{line}: the file has over {MAX_VALUES:,} values with its aliases expanded.")
         if not self._open:
             self._documents += [] if value is None else [value]
             return
@@ -208,7 +208,7 @@ def _depth(value: Any) -> int:
 
 
 def _scalar(event: events.ScalarEvent) -> Any:
-    """Whole numbers, booleans and null. A decimal stays text, so that 3.10 is not read as 3.1."""
+    """Convert integers, booleans and null. A decimal stays text, so that 3.10 is not read as 3.1."""
     text: str = event.value
     if event.style:
         return text

@@ -1,4 +1,4 @@
-"""Writing YAML that reads the same to Kubernetes, and well to a reviewer."""
+"""Writing YAML that Kubernetes parses as intended and that is easy to review."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _MANY_ITEMS = 5
 
 
 def to_yaml(value: Any, flow: bool = False, compact: bool = False) -> str:
-    """`flow` writes all of it in flow style. `compact` does so for the short parts, and wraps lines sooner.
+    """`flow` writes everything in flow style. `compact` uses flow style for short parts, and wraps lines sooner.
 
     Events go straight to libyaml, which is fast enough for the check's bundle.
     """
@@ -54,7 +54,7 @@ def _events(value: Any, flow: bool, compact: bool, is_top: bool = False) -> Iter
         yield events.MappingEndEvent()
     elif isinstance(value, list):
         is_one_expression = len(value) == 1 and isinstance(value[0], dict) and value[0].keys() == _ONE_LINE[0]
-        flow = flow or (is_one_expression and not is_top)  # the editor puts a top list's items into another
+        flow = flow or (is_one_expression and not is_top)  # the editor splices a top-level list into another list
         yield events.SequenceStartEvent(None, None, implicit=True, flow_style=flow)
         yield from (event for item in value for event in _events(item, flow, compact))
         yield events.SequenceEndEvent()
@@ -65,7 +65,7 @@ def _events(value: Any, flow: bool, compact: bool, is_top: bool = False) -> Iter
 
 
 def _style(text: str, flow: bool) -> str | None:
-    """None leaves it to the emitter, which puts JSON in single quotes."""
+    """A scalar's quoting style. None leaves the choice to the emitter, which puts JSON in single quotes."""
     if isinstance(text, Unquoted) or re.fullmatch(r'\{"[ -~]*', text):
         return None
     is_word = re.fullmatch(r"(-{0,2}[A-Za-z/]|\d+[KMGT]i$)[\w./:@=+-]*", text, re.ASCII)
