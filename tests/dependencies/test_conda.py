@@ -33,8 +33,8 @@ def test_plain_ranges_mean_what_they_mean_to_pip(release, wanted):
 
 
 @given(VERSION, st.lists(st.lists(RANGE, min_size=1, max_size=2).map("|".join), min_size=2, max_size=2))
-def test_a_package_that_is_listed_twice_is_held_to_both(release, ranges):
-    assert allows(both(*ranges), release) == all(allows(each, release) for each in ranges)
+def test_a_package_that_is_listed_twice_must_satisfy_both_constraints(release, ranges):
+    assert allows(both(*ranges), release) == all(allows(constraint, release) for constraint in ranges)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_micromamba_solves_what_gpuflow_writes_as_it_solves_what_was_written(tex
     def solved(spec):
         command = [tools.micromamba(), "create", "--dry-run", "--json", "--no-deps", "-y", "-r", tools.CACHE / "mamba"]
         printed = subprocess.check_output([*command, "-n", "unused", "-c", "conda-forge", spec])
-        return [(each["version"], each["build"]) for each in json.loads(printed)["actions"]["LINK"]]
+        return [(package["version"], package["build"]) for package in json.loads(printed)["actions"]["LINK"]]
 
-    # In `=1.25|1.26` conda takes the second for 1.26.0 alone, which nobody means.
+    # In `=1.25|1.26` conda reads the second version as exactly 1.26.0, which nobody intends.
     assert solved(requirement(*parse_match_spec(text), "=")) == solved(text.replace("|1.26", "|1.26.*"))

@@ -28,17 +28,17 @@ def read(name="requirements.txt"):
 
 def as_pip_reads(path):
     try:
-        found = [install_req_from_parsed_requirement(each) for each in parse_requirements(path, session=None)]
+        found = [install_req_from_parsed_requirement(item) for item in parse_requirements(path, session=None)]
     except (PipError, ValueError):
         return None
     return {
         (
-            re.sub("[-_.]+", "-", each.name or "").lower(),
-            str(each.req.specifier if each.req else ""),
-            str(each.markers or ""),
-            bool(each.hash_options),
+            re.sub("[-_.]+", "-", item.name or "").lower(),
+            str(item.req.specifier if item.req else ""),
+            str(item.markers or ""),
+            bool(item.hash_options),
         )
-        for each in found
+        for item in found
     }
 
 
@@ -70,7 +70,7 @@ def test_included_files_are_found_from_the_file_that_names_them():
 @pytest.mark.parametrize(
     ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r"), ("utf-8", "\n")]
 )
-def test_a_file_as_people_save_it(encoding, newline):
+def test_common_encodings_and_line_endings_are_read(encoding, newline):
     Path("requirements.txt").write_text(
         "# café\ntorch==2.6.0 \\\n  ; os_name == 'posix'\n\trich", encoding, None, newline
     )
@@ -78,29 +78,29 @@ def test_a_file_as_people_save_it(encoding, newline):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ("rich\n-r absent.txt", "requirements.txt:2: cannot read absent.txt"),
         (
             "\n-r other.txt",
             "other.txt:1: the files include each other: requirements.txt -> other.txt -> requirements.txt",
         ),
-        ("rich \\\n>=1\ntorch=2.6", "requirements.txt:3: `torch=2.6` is not a requirement that pip reads"),
+        ("rich \\\n>=1\ntorch=2.6", "requirements.txt:3: `torch=2.6` is not a valid pip requirement"),
         ("--no-deps", "requirements.txt:1: `--no-deps`"),
         ("```\nrich\n```", "Markdown fence"),
         ("a @ https://me:hunter2@a.invalid/b c", r"requirements.txt:1: `a @ https://\*\*\*@a.invalid"),
         pytest.param("#" * (9 << 20), "requirements.txt is larger than 8 MiB", id="large"),
     ],
 )
-def test_bad_input_names_the_file_and_the_line(text, said):
+def test_bad_input_names_the_file_and_the_line(text, message):
     Path("requirements.txt").write_text(text)
     Path("other.txt").write_text("-r requirements.txt")
-    with pytest.raises(SpecError, match=said):
+    with pytest.raises(SpecError, match=message):
         read()
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "said"),
+    ("name", "text", "message"),
     [
         ("poetry.lock", "", "poetry export"),
         ("environment.yml", "", "`conda`"),
@@ -108,12 +108,12 @@ def test_bad_input_names_the_file_and_the_line(text, said):
         ("pyproject.toml", "[project", "not valid TOML.*line 1|end of document"),
         ("pyproject.toml", '[project]\ndependencies = [\n"torch=2"]', "pyproject.toml:3: `torch=2`"),
         ("pyproject.toml[gpo]", "[project.optional-dependencies]\ngpu = []", "Did you mean `gpu`"),
-        ("uv.lock", "package = 1", "does not have the shape of a uv.lock"),
+        ("uv.lock", "package = 1", "does not have the structure of a uv.lock"),
     ],
 )
-def test_another_kind_of_file_gets_the_way_out(name, text, said):
+def test_an_unsupported_or_invalid_file_gets_a_hint(name, text, message):
     Path(name.partition("[")[0]).write_text(text)
-    with pytest.raises(SpecError, match=said):
+    with pytest.raises(SpecError, match=message):
         read(name)
 
 

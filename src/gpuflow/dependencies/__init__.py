@@ -1,1 +1,1 @@
-"""Every pip, uv and conda file as one record, `Requirements`. `files/` reads them, on the submitting machine only."""
+"""`Requirements`, the common record for pip, uv and conda files. `files/` reads them on the submitting machine."""

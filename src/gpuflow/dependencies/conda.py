@@ -1,4 +1,7 @@
-"""conda's match specs, as a name and a version that may end in `=build`. A bare version names a series."""
+"""Parsing conda match specs into a name and a version, which may end in `=build`.
+
+A bare version such as `2.5` means the whole series, `2.5.*`.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,10 @@ _FILE = re.compile(r"[\w.:/@%+-]+\.(conda|tar\.bz2)(#[\w:]+)?")
 
 
 def parse_match_spec(text: str) -> tuple[str, str] | None:
-    """None if conda would refuse it. A spec that says more than a name, a version and a build is its own name."""
+    """Return (name, version), or None if conda would reject the spec.
+
+    A spec with more than a name, a version and a build is returned whole as the name.
+    """
     if _FILE.fullmatch(text):
         return text, ""
     match = _SPEC.fullmatch(text)
@@ -42,12 +48,12 @@ def parse_match_spec(text: str) -> tuple[str, str] | None:
 
 
 def has_conda_forge(channels: Sequence[str]) -> bool:
-    """It is the default, and a mirror's URL usually names it."""
+    """Whether conda-forge is searched. It is the default channel, and a mirror's URL usually contains its name."""
     return not channels or any("conda-forge" in channel for channel in channels)
 
 
 def split_build(version: str) -> tuple[str, str]:
-    """`2.3.1=cuda118*` as its version and its build string."""
+    """Split `2.3.1=cuda118*` into its version and its build string."""
     match = re.fullmatch(r"(.*[\w*])=([\w*.+]+)", version)
     return (match[1], match[2]) if match else (version, "")
 
@@ -57,17 +63,17 @@ def is_range(version: str) -> bool:
 
 
 def as_series(version: str) -> str:
-    """Beside a build or another clause, conda takes `2.5` for 2.5.0 alone."""
+    """Turn `2.5` into `2.5.*`, because conda reads it as exactly 2.5.0 when combined with a build or another clause."""
     return f"{version.lstrip('=')}.*" if re.fullmatch(r"=?\d+(\.\d+)?", version) else version
 
 
 def both(first: str, second: str) -> str | None:
-    """The version that holds a package to both. None if they contradict each other."""
+    """The intersection of two version constraints, or None if they contradict each other."""
     (one, build), (other, other_build) = split_build(first), split_build(second)
     pins = [version for version in (one, other) if version[:1].isdigit() and not is_range(version)]
     if build and other_build and build != other_build:
         return None
-    if pins[1:]:
+    if len(pins) > 1:
         exact, series = sorted(pins, key=len, reverse=True)
         if not allows(series, exact):
             return None
@@ -81,16 +87,16 @@ def both(first: str, second: str) -> str | None:
 
 
 def allows(wanted: str, release: str) -> bool:
-    """Only the leading numbers of each version count."""
-    return any(all(_holds(clause, release) for clause in option.split(",")) for option in wanted.split("|"))
+    """Whether `release` satisfies the constraint `wanted`. Only each version's leading numbers are compared."""
+    return any(all(_satisfies(clause, release) for clause in option.split(",")) for option in wanted.split("|"))
 
 
-def _holds(clause: str, release: str) -> bool:
+def _satisfies(clause: str, release: str) -> bool:
     text = clause.strip().lstrip("<>=!~")
-    sign, bound, have = clause.strip().removesuffix(text), numbers(text), (*numbers(release), 0, 0, 0)
+    sign, bound, actual = clause.strip().removesuffix(text), numbers(text), (*numbers(release), 0, 0, 0)
     padded = (*bound, 0, 0, 0)[:3]
     if sign == "~=":
-        return have[:3] >= padded and have[: len(bound) - 1] == bound[:-1]
+        return actual[:3] >= padded and actual[: len(bound) - 1] == bound[:-1]
     if sign in _COMPARISONS and not (text.endswith("*") and sign in ("==", "!=")):
-        return bool(_COMPARISONS[sign](have[:3], padded))
-    return (have[: len(bound)] == bound) != (sign == "!=")
+        return bool(_COMPARISONS[sign](actual[:3], padded))
+    return (actual[: len(bound)] == bound) != (sign == "!=")

@@ -1,7 +1,7 @@
 """pip's versions, specifiers and markers, as the `packaging` library reads them.
 
-The library is imported on first use, since most specs list no packages. Answers are cached: a plan asks the same
-questions of each build.
+The library is imported on first use, since most specs list no packages. Results are cached, because a plan repeats
+the same queries for every build.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-# A task gets the submitting machine's copy under this name. So it plans the same, and its own copy stays its own.
+# The submitting machine's `packaging` is shipped to a task under this name, so that the task computes the same plan
+# and its own `packaging` is not shadowed.
 SHIPPED_LIBRARY = "gpuflow._packaging"
 
 _SYSTEMS = {"linux": "Linux", "darwin": "Darwin"}
@@ -26,7 +27,7 @@ def library(module: str = "") -> Any:
 
 @lru_cache(maxsize=4096)
 def version(text: str) -> Any:
-    """Raises `ValueError`."""
+    """Raises `ValueError` if the version is invalid."""
     return library("version").Version(text)
 
 
@@ -42,12 +43,12 @@ def allows(specifier: str, candidate: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def pinned_version(specifier: str) -> str | None:
-    """The one version that it allows, with at least three numbers: `==2.5` is 2.5.0."""
+    """The exact version that a specifier pins, if any, padded to three components: `==2.5` is 2.5.0."""
     for clause in _specifiers(specifier):
         if clause.operator in ("==", "===") and "*" not in clause.version:
             try:
                 pinned = version(clause.version)
-            except ValueError:  # `===` takes any text
+            except ValueError:  # `===` accepts any text
                 return None
             base = pinned.base_version
             return f"{base}{'.0' * (3 - len(pinned.release))}{str(pinned).removeprefix(base)}"
@@ -86,6 +87,6 @@ def pythons_within(requires_python: str) -> list[str]:
 
 
 def reaches(specifier: str, first: str) -> bool:
-    """Whether it allows that version or a later one."""
+    """Whether the specifier allows version `first` or a later one."""
     named = re.findall(r"\d+(?:\.\d+)*", specifier)
-    return any(allows(f"{specifier},>={first}", each) for each in (first, "9999", *named)) if named else True
+    return any(allows(f"{specifier},>={first}", candidate) for candidate in (first, "9999", *named)) if named else True

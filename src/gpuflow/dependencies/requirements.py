@@ -1,4 +1,4 @@
-"""One line of a requirements file, and a dependency file of any kind as such lines."""
+"""Parsing requirement lines, and the record that represents any dependency file as a list of them."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from . import pip
 
 _SHORT = {"-i": "--index-url", "-f": "--find-links", "-r": "--requirement", "-c": "--constraint", "-e": "--editable"}
 _SHORT |= {"-C": "--config-settings", "--pypi-url": "--index-url"}
-_OF_ONE_REQUIREMENT = ("--hash", "--config-settings", "--global-option")
+_PER_REQUIREMENT_OPTIONS = ("--hash", "--config-settings", "--global-option")
 _WITH_VALUE = "extra-index-url no-binary only-binary trusted-host use-feature all-releases only-final pypi-url"
 _LONG = [
-    *(f"{name.lstrip('-')}=" for name in {*_SHORT.values(), *_OF_ONE_REQUIREMENT, *_WITH_VALUE.split()}),
+    *(f"{name.lstrip('-')}=" for name in {*_SHORT.values(), *_PER_REQUIREMENT_OPTIONS, *_WITH_VALUE.split()}),
     *("no-index", "pre", "prefer-binary", "require-hashes"),
 ]
 _HEAD = re.compile(r"[A-Za-z0-9][\w.-]*(?:\s*\[[^\]]*\])?")
@@ -32,16 +32,16 @@ _PATH = re.compile(r"\.|[^@;]*[/\\]|[^@;\s]*\.(whl|zip|tgz|tar(\.\w+)?)(\[.*\])?
 
 @dataclass(frozen=True)
 class Requirements:
-    """A dependency file, with all that it includes."""
+    """A dependency file, with the contents of the files that it includes."""
 
     lines: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
-    pythons: tuple[str, ...] = ()  # those that it allows; empty for any
+    pythons: tuple[str, ...] = ()  # the Python versions that it allows; empty for any
     is_lock: bool = False  # no version in it can be changed on its own
     source: str = "`requirements`"  # for messages
-    warnings: tuple[str, ...] = ()  # what it says that lines cannot
-    marked_options: tuple[tuple[str, str], ...] = ()  # a marker and an option, such as an index for one CPU
-    # A marker, a package, and the one index that it may come from, as a table of `tool.uv.index`.
+    warnings: tuple[str, ...] = ()  # about parts of the file that `lines` cannot express
+    marked_options: tuple[tuple[str, str], ...] = ()  # a marker and an option, such as an index for one architecture
+    # A marker, a package, and the only index that the package may come from, as a `tool.uv.index` table.
     sources: tuple[tuple[str, str, Mapping[str, Any]], ...] = ()
     has_index_order: bool = False  # as with uv, a package comes from the first index that has its name
 
@@ -53,15 +53,15 @@ class Requirements:
 
     def __add__(self, other: Requirements) -> Requirements:
         return Requirements(
-            self.lines + other.lines,
-            self.constraints + other.constraints,
-            self.pythons or other.pythons,
-            self.is_lock or other.is_lock,
-            f"{self.source} with {other.source}",
-            self.warnings + other.warnings,
-            self.marked_options + other.marked_options,
-            self.sources + other.sources,
-            self.has_index_order or other.has_index_order,
+            lines=self.lines + other.lines,
+            constraints=self.constraints + other.constraints,
+            pythons=self.pythons or other.pythons,
+            is_lock=self.is_lock or other.is_lock,
+            source=f"{self.source} with {other.source}",
+            warnings=self.warnings + other.warnings,
+            marked_options=self.marked_options + other.marked_options,
+            sources=self.sources + other.sources,
+            has_index_order=self.has_index_order or other.has_index_order,
         )
 
     def __repr__(self) -> str:
@@ -69,8 +69,8 @@ class Requirements:
 
 
 class Line(NamedTuple):
-    text: str  # as it was written, less its hashes
-    name: str = ""  # normalized; empty for an option, and for a URL or a path that does not tell it
+    text: str  # as written, without its hashes
+    name: str = ""  # normalized; empty for an option, and for a URL or a path that contains no name
     head: str = ""  # the name and the extras as written; empty unless the line starts with them
     specifier: str = ""
     location: str = ""  # a URL or a path
@@ -98,20 +98,20 @@ class Line(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def project_name(text: str) -> str:
-    """The name at the start of a line for pip or conda, as an index compares it."""
+    """The normalized package name at the start of a pip or conda requirement."""
     name = re.split(r"[\s<>=!~;@\[(]", text.strip(), maxsplit=1)[0].rpartition("::")[2]
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def requirement(name: str, version: str, equals: str = "==") -> str:
-    """An entry of a mapping of packages as one line for pip, or for conda with `equals="="`."""
+    """Format a name and a version as a requirement for pip, or for conda with `equals="="`."""
     if version[:1].isdigit() or version.startswith("*"):
         return f"{name}{equals}{version}"
     return f"{name} {version}" if version.startswith(("@", ";")) else name + version
 
 
 def entry(line: Line) -> tuple[str, str]:
-    """The reverse. A line that is more than a name and a version is its own key."""
+    """The inverse of `requirement`. A line with more than a name and a version is returned whole as the name."""
     rest = line.text.removeprefix(line.head).strip()
     if not line.head or line.options or rest.startswith("("):
         return line.text, ""
@@ -120,19 +120,17 @@ def entry(line: Line) -> tuple[str, str]:
 
 @lru_cache(maxsize=8192)
 def parse_line(text: str) -> Line:
-    """Raises `SpecError` for what pip would refuse."""
+    """Raises `SpecError` for a line that pip would reject."""
     try:
         return _parse(text.strip())
     except (ValueError, getopt.GetoptError) as error:
-        raise SpecError(
-            f"`{text.strip()}` is not a requirement that pip reads: {str(error).splitlines()[0]}."
-        ) from None
+        raise SpecError(f"`{text.strip()}` is not a valid pip requirement: {str(error).splitlines()[0]}.") from None
 
 
 def _parse(text: str) -> Line:
     if re.search(r"[\0\r\n]", text):
-        raise ValueError("it has a line break or a NUL")
-    # A lock has a hundred hashes on a line, and shlex is slow.
+        raise ValueError("it contains a line break or a NUL")
+    # A lock file can have a hundred hashes on a line, so extract them without shlex, which is slow.
     if (plain := _PLAIN_HASH.findall(text)) and not text.startswith("-"):
         line = _parse(_PLAIN_HASH.sub("", text))
         return line._replace(hashes=(*plain, *line.hashes))
@@ -140,17 +138,17 @@ def _parse(text: str) -> Line:
     pairs, paths = getopt.gnu_getopt(shlex.split(tail), "i:f:r:c:e:C:", _LONG) if tail else ([], [])
     options = tuple((_SHORT.get(name, name), value) for name, value in pairs)
     if editable := dict(options).get("--editable"):
-        return _unnamed(" ".join([editable, *paths]))._replace(text=text, options=options)
+        return _parse_url_or_path(" ".join([editable, *paths]))._replace(text=text, options=options)
     hashes = tuple(value for name, value in options if name == "--hash")
-    if any(not re.match(r"sha(256|384|512):", each) for each in hashes):
-        raise ValueError("a hash is written `--hash=sha256:DIGEST`")
+    if any(not re.match(r"sha(256|384|512):", digest) for digest in hashes):
+        raise ValueError("write a hash as `--hash=sha256:DIGEST`")
     if not wanted:
         if not options:
             raise ValueError("it names no package")
         return Line(text, options=options)
-    if re.match(r"[^@:/]*\$\{", wanted):  # only the installer knows what its variable holds
+    if re.match(r"[^@:/]*\$\{", wanted):  # only the installer knows the variable's value
         return Line(text, location=wanted)
-    line = _unnamed(wanted) if _URL.match(wanted) or _PATH.match(wanted) else _named(wanted)
+    line = _parse_url_or_path(wanted) if _URL.match(wanted) or _PATH.match(wanted) else _parse_named(wanted)
     pip.marker_holds(line.marker, "x86_64", "3.12")  # some comparisons fail only when they are evaluated
     return line._replace(
         text=re.sub(r"\s+--hash[= ]\s*\S+", "", text),
@@ -159,18 +157,25 @@ def _parse(text: str) -> Line:
     )
 
 
-def _named(text: str) -> Line:
+def _parse_named(text: str) -> Line:
     if re.search(r"(?<![=<>!~])=(?!=)", re.split("[;@]", text)[0]):
-        raise ValueError("a version follows `==`, and `=` is conda's")
+        raise ValueError("use `==` before a version, because `=` is conda's syntax")
     parsed = pip.library("requirements").Requirement(text)
     head = _HEAD.match(text)[0]  # type: ignore[index]
-    return Line(text, project_name(head), head, str(parsed.specifier), parsed.url or "", str(parsed.marker or ""))
+    return Line(
+        text,
+        name=project_name(head),
+        head=head,
+        specifier=str(parsed.specifier),
+        location=parsed.url or "",
+        marker=str(parsed.marker or ""),
+    )
 
 
-def _unnamed(text: str) -> Line:
+def _parse_url_or_path(text: str) -> Line:
     location, _, marker = (part.strip() for part in text.partition("; " if _URL.match(text) else ";"))
     if _URL.match(location) and " " in location:
-        raise ValueError("a URL has no spaces")
+        raise ValueError("a URL cannot contain spaces")
     name = egg[1] if (egg := re.search(r"[#&]egg=([\w.-]+)", location)) else wheel_name_and_version(location)[0]
     return Line(
         text, project_name(name), location=location, marker=marker and str(pip.library("markers").Marker(marker))
@@ -178,7 +183,7 @@ def _unnamed(text: str) -> Line:
 
 
 def wheel_name_and_version(location: str) -> tuple[str, str]:
-    """Both are empty if it is not a wheel."""
+    """Both are empty if the location is not a wheel."""
     with suppress(ValueError):
         name, version, *_ = pip.library("utils").parse_wheel_filename(
             unquote(re.split("[#?]", location)[0]).rpartition("/")[2]

@@ -17,7 +17,7 @@ _FOR_LINUX = {"sel(linux)": True, "sel(unix)": True, "sel(osx)": False, "sel(win
 
 
 def read(path: str) -> dict[str, Any]:
-    """The file as fields of a spec: `conda`, and those of `conda_channels`, `packages`, `requirements` and `env`."""
+    """Return the spec field `conda`, plus `conda_channels`, `packages`, `requirements` and `env` if not empty."""
     try:
         text = read_text(path)
         documents = load_documents(text, path)
@@ -63,7 +63,7 @@ def _for_linux(entries: list[Any]) -> Iterator[Any]:
 
 
 def _pip_section(path: str, text: str, entries: list[str]) -> dict[str, Any]:
-    """conda writes the section into a requirements file beside the environment.yml."""
+    """Read the `pip:` section as a requirements file in the same directory as the environment.yml, as conda does."""
     lines = [(line_number(text, entry), line) for entry in entries for _, line in requirements_txt.logical_lines(entry)]
     found = requirements_txt.from_lines(path, lines)
     packages = [] if found.is_lock else [line for line in found.lines if not parse_line(line).is_option]

@@ -36,42 +36,46 @@ def read_script(path: str) -> Requirements:
 
 
 def _from_tables(path: str, text: str, data: Mapping[str, Any], extras: Sequence[str]) -> Requirements:
-    with toml_file.with_shape_of("a pyproject.toml", path):
+    with toml_file.reporting_bad_structure("a pyproject.toml", path):
         project, uv = data.get("project", {}), data.get("tool", {}).get("uv", {})
         optional = {project_name(name): lines for name, lines in project.get("optional-dependencies", {}).items()}
         toml_file.require_extras(path, extras, optional)
         wanted = list(map(project_name, extras))
-        texts = [*_dependencies(path, data), *_of_extras(wanted, optional, project_name(project.get("name", "")))]
-        found = requirements_txt.from_lines(path, [(line_number(text, each), each) for each in texts])
-        lines = [sourced for each in found.lines for sourced in _with_source(path, parse_line(each), uv, wanted)]
-        bound = [
+        texts = [
+            *_dependencies(path, data),
+            *_extra_dependencies(wanted, optional, project_name(project.get("name", ""))),
+        ]
+        found = requirements_txt.from_lines(path, [(line_number(text, line), line) for line in texts])
+        lines = [sourced for line in found.lines for sourced in _with_source(path, parse_line(line), uv, wanted)]
+        indexed = [
             (source, line.name, _index_of(path, source, uv))
             for line in map(parse_line, found.lines)
             for source in _sources(line, uv, wanted)
             if "index" in source
         ]
-        general = [*map(parse_line, _indexes(path, uv))]
-        extra = [value for line in general for name, value in line.options if name == "--extra-index-url"]
+        shared_indexes = [*map(parse_line, _indexes(path, uv))]
+        extra_urls = [value for line in shared_indexes for name, value in line.options if name == "--extra-index-url"]
         return replace(
             found,
             lines=tuple(dict.fromkeys([*_indexes(path, uv), *lines])),
             constraints=(
                 *found.constraints,
-                *(parse_line(each).text for each in uv.get("constraint-dependencies", ())),
+                *(parse_line(line).text for line in uv.get("constraint-dependencies", ())),
             ),
             pythons=tuple(pip.pythons_within(project["requires-python"]) if "requires-python" in project else ()),
             warnings=(*found.warnings, *_warnings(path, uv, optional, found, has_extras=bool(extras))),
             marked_options=tuple(
                 (source["marker"], _index_line(index))
-                for source, _, index in bound
-                if len(_arches(source)) == 1 and _tells_build(index)
+                for source, _, index in indexed
+                if len(_arches(source)) == 1 and _selects_torch_build(index)
             ),
             sources=tuple(
                 (source.get("marker", ""), name, index)
-                for source, name, index in bound
-                if general[1:] or not general or not index.get("default")  # else no other index is searched
+                for source, name, index in indexed
+                # A default index needs no entry if it is the only index that is searched.
+                if len(shared_indexes) != 1 or not index.get("default")
             ),
-            has_index_order=not all(map(torch_index_name, extra)),
+            has_index_order=not all(map(torch_index_name, extra_urls)),
         )
 
 
@@ -86,18 +90,18 @@ def _dependencies(path: str, data: Mapping[str, Any]) -> list[str]:
         return [f'-r "{name}"' for name in ([files] if isinstance(files, str) else files)]
     if "poetry" in tools:
         raise SpecError(
-            f"{path} lists its dependencies in Poetry's own syntax. Give the file that `poetry export` writes."
+            f"{path} lists its dependencies in Poetry's syntax. Use the file that `poetry export` writes instead."
         )
     if not project or "dependencies" in project.get("dynamic", ()):
-        raise SpecError(f"{path} has no `dependencies` under `[project]`. Give the file that lists them.")
+        raise SpecError(f"{path} has no `dependencies` under `[project]`. Use the file that lists them instead.")
     return []
 
 
-def _of_extras(wanted: list[str], optional: Mapping[str, list[str]], own_name: str) -> Iterator[str]:
-    """An extra may name others of the same project, which are added to `wanted`."""
+def _extra_dependencies(wanted: list[str], optional: Mapping[str, list[str]], project: str) -> Iterator[str]:
+    """Yield the requirements of the `wanted` extras. Extras of this project that they name are added to `wanted`."""
     for extra in wanted:
         for text in optional.get(extra, ()):
-            if project_name(text) != own_name:
+            if project_name(text) != project:
                 yield text
             elif named := re.search(r"\[(.*?)\]", text):
                 wanted += [name for name in map(project_name, named[1].split(",")) if name not in wanted]
@@ -122,8 +126,8 @@ def _index_line(index: Mapping[str, Any]) -> str:
 
 
 def _sources(line: Line, uv: Mapping[str, Any], extras: Sequence[str]) -> list[Mapping[str, Any]]:
-    """Those that apply on Linux."""
-    sources: Any = next((each for name, each in uv.get("sources", {}).items() if project_name(name) == line.name), [])
+    """The package's entries in `tool.uv.sources` that apply on Linux with these extras."""
+    sources: Any = next((value for name, value in uv.get("sources", {}).items() if project_name(name) == line.name), [])
     return [
         source
         for source in (sources if isinstance(sources, list) else [sources])
@@ -136,21 +140,21 @@ def _arches(source: Mapping[str, Any]) -> list[str]:
 
 
 def _index_of(path: str, source: Mapping[str, Any], uv: Mapping[str, Any]) -> Mapping[str, Any]:
-    index = next((each for each in uv.get("index", ()) if each.get("name") == source["index"]), None)
+    index = next((table for table in uv.get("index", ()) if table.get("name") == source["index"]), None)
     if index is None:
         raise SpecError(f"{path}: no `[[tool.uv.index]]` has the name `{source['index']}`. Define it.")
     return FrozenDict({key: index[key] for key in ("name", "url", "format", "explicit", "default") if key in index})
 
 
-def _tells_build(index: Mapping[str, Any]) -> bool:
-    """The planner reads the build of torch from such an index's line, and does not pass that line on."""
+def _selects_torch_build(index: Mapping[str, Any]) -> bool:
+    """Whether this is an explicit PyTorch index. The planner reads the torch build from its line, then drops it."""
     return bool(index.get("explicit") and torch_index_name(index["url"]))
 
 
 def _with_source(path: str, line: Line, uv: Mapping[str, Any], extras: Sequence[str]) -> Iterator[str]:
     sources = _sources(line, uv, extras)
-    indexes = [_index_of(path, each, uv) for each in sources if "index" in each and len(_arches(each)) > 1]
-    yield from map(_index_line, filter(_tells_build, indexes))
+    indexes = [_index_of(path, source, uv) for source in sources if "index" in source and len(_arches(source)) > 1]
+    yield from map(_index_line, filter(_selects_torch_build, indexes))
     direct = [source for source in sources if "index" not in source]
     if not direct:
         yield line.text
@@ -165,12 +169,14 @@ def _with_source(path: str, line: Line, uv: Mapping[str, Any], extras: Sequence[
             yield f"{line.head} @ {source['url']}{marker}"
         else:
             target = source.get("path") or _member(path, line.name, uv)
-            own_extras = "".join(line.head.partition("[")[1:])
-            yield toml_file.local_line(path, target + own_extras, source.get("editable", "path" not in source), marker)
+            extras_suffix = "".join(line.head.partition("[")[1:])
+            yield toml_file.local_line(
+                path, target + extras_suffix, source.get("editable", "path" not in source), marker
+            )
 
 
 def _marker(*markers: str) -> str:
-    return f" ; {' and '.join(f'({each})' for each in markers if each)}" if any(markers) else ""
+    return f" ; {' and '.join(f'({marker})' for marker in markers if marker)}" if any(markers) else ""
 
 
 def _member(path: str, name: str, uv: Mapping[str, Any]) -> str:
@@ -183,15 +189,17 @@ def _member(path: str, name: str, uv: Mapping[str, Any]) -> str:
                 == name
             ):
                 return str(file.parent.relative_to(root))
-    raise SpecError(f"{path}: no member of its workspace is `{name}`. Give the workspace's uv.lock.")
+    raise SpecError(f"{path}: the workspace has no member named `{name}`. Use the workspace's uv.lock instead.")
 
 
 def _warnings(
     path: str, uv: Mapping[str, Any], optional: Mapping[str, list[str]], found: Requirements, has_extras: bool
 ) -> Iterator[str]:
     with_torch = [extra for extra, lines in optional.items() if "torch" in map(project_name, lines)]
-    has_sources = any(isinstance(each, dict) and "extra" in each for each in uv.get("sources", {}).get("torch", ()))
+    has_sources = any(
+        isinstance(source, dict) and "extra" in source for source in uv.get("sources", {}).get("torch", ())
+    )
     if with_torch and not has_extras and (has_sources or "torch" not in map(project_name, found.lines)):
-        yield toml_file.torch_in_extras(path, with_torch)
+        yield toml_file.torch_in_extras_warning(path, with_torch)
     if uv.get("override-dependencies"):
-        yield f"The `override-dependencies` of {os.path.basename(path)} are not passed on. Give its uv.lock."
+        yield f"The `override-dependencies` of {os.path.basename(path)} are ignored. Use the project's uv.lock instead."

@@ -19,7 +19,7 @@ def read(path: str) -> Requirements:
 
 
 def logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each with the number of its first line, joined where it was continued, and without its comment."""
+    """Yield (first line number, text) for each logical line, with continuations joined and comments removed."""
     first, parts = 0, list[str]()
     for number, line in enumerate([*text.splitlines(), ""], 1):
         is_comment = line.lstrip().startswith("#")
@@ -67,16 +67,18 @@ class _Reader:
                 (self.constraints if are_constraints else self.lines).append(text)
             elif dict(line.options).keys() & {"--requirement", "--constraint"}:
                 self._include(line, place, (*including, path), are_constraints)
-            elif line.options[1:]:
+            elif len(line.options) > 1:
                 self.lines += [f"{name} {shlex.quote(value)}" if value else name for name, value in line.options]
             else:
                 self.lines.append(text)
 
     def _include(self, line: Line, place: str, including: tuple[str, ...], within_constraints: bool) -> None:
-        option, name = next(each for each in line.options if each[0] in ("--requirement", "--constraint"))
+        option, name = next(pair for pair in line.options if pair[0] in ("--requirement", "--constraint"))
         if "://" in name or "${" in name:
             self.lines.append(line.text)
-            self.warnings.append(f"`{line.text}` is passed on unread, so a torch in that file is not judged.")
+            self.warnings.append(
+                f"`{line.text}` is passed to the installer unread, so any torch in that file is not checked."
+            )
             return
         path = os.path.normpath(os.path.join(os.path.dirname(including[-1]), name))
         if os.path.realpath(path) in map(os.path.realpath, including):
@@ -90,7 +92,7 @@ class _Reader:
             text = read_text(os.path.join(".", path) if path == "-" else path)
         except InputError as error:
             raise SpecError(
-                f"{place}: {error} A path after `{line.text[:2]}` starts at that file's directory."
+                f"{place}: {error} A path after `{line.text[:2]}` is relative to the including file's directory."
             ) from None
         if option == "--constraint" and not within_constraints:
             self.lines.append(f"-c {shlex.quote(path)}")

@@ -1,4 +1,4 @@
-"""What pyproject.toml and uv.lock have in common."""
+"""Helpers shared by the pyproject.toml and uv.lock readers."""
 
 from __future__ import annotations
 
@@ -28,13 +28,15 @@ def parse(path: str, text: str) -> dict[str, Any]:
 
 
 @contextmanager
-def with_shape_of(kind: str, path: str) -> Iterator[None]:
+def reporting_bad_structure(kind: str, path: str) -> Iterator[None]:
     try:
         yield
     except SpecError:
         raise
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise SpecError(f"{path} does not have the shape of {kind}: {error!r}. See whether uv reads it.") from None
+        raise SpecError(
+            f"{path} does not have the structure of {kind}: {error!r}. Check that uv can read it."
+        ) from None
 
 
 def require_extras(path: str, wanted: Collection[str], known: Collection[str]) -> None:
@@ -44,7 +46,7 @@ def require_extras(path: str, wanted: Collection[str], known: Collection[str]) -
 
 
 def local_line(path: str, target: str, is_editable: bool = False, marker: str = "") -> str:
-    """A path of the project, as pip would need it in the working directory. `-e` takes no marker."""
+    """A pip line for `target`, rebased from the file's directory to the working directory. `-e` takes no marker."""
     location = os.path.normpath(os.path.join(os.path.dirname(path), target))
     location = location if location.startswith(("/", ".")) else f"./{location}"
     return f"-e {shlex.quote(location)}" if is_editable and not marker else location + marker
@@ -55,8 +57,8 @@ def git_url(repository: str, revision: str | None, source: Mapping[str, Any]) ->
     return f"git+{repository.removeprefix('git+')}{f'@{revision}' if revision else ''}{subdirectory}"
 
 
-def torch_in_extras(path: str, extras: Collection[str]) -> str:
+def torch_in_extras_warning(path: str, extras: Collection[str]) -> str:
     name = os.path.basename(path)
     for_cuda = next((extra for extra in extras if re.search(r"cuda|cu\d|nvidia|gpu", extra)), None)
     example = f"`{name}[{for_cuda}]` for NVIDIA's GPUs" if for_cuda else f"`{name}[{[*extras][-1]}]`"
-    return f"{name} has its torch under an extra ({', '.join(extras)}). Name one, as in {example}."
+    return f"{name} lists torch under an extra ({', '.join(extras)}). Select one, as in {example}."

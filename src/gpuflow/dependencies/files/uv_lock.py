@@ -20,13 +20,13 @@ from . import toml_file
 
 Package = Mapping[str, Any]
 
-# The last is for a local run on a Mac.
+# darwin is included for local runs on a Mac.
 _PLATFORMS = {
     ("linux", "x86_64"): "sys_platform == 'linux' and platform_machine == 'x86_64'",
     ("linux", "aarch64"): "sys_platform == 'linux' and platform_machine == 'aarch64'",
     ("darwin", "arm64"): "sys_platform == 'darwin'",
 }
-# Nine tenths of a lock list its files, and the TOML parser is slow. Line numbers stay.
+# File lists are 90% of a lock, and the TOML parser is slow. They are blanked before parsing, which keeps line numbers.
 _FILE_LINE = re.compile(r'(?m)^(?:    \{ url = "|sdist = \{).*')
 _PUBLIC_INDEX = re.compile(r"https://pypi\.\w+/simple/?")  # left to the installer, which may have a mirror of it
 
@@ -34,45 +34,56 @@ _PUBLIC_INDEX = re.compile(r"https://pypi\.\w+/simple/?")  # left to the install
 def read(path: str, extras: Sequence[str]) -> Requirements:
     text = read_text(path)
     data = toml_file.parse(path, _FILE_LINE.sub("", text))
-    with toml_file.with_shape_of("a uv.lock", path):
+    with toml_file.reporting_bad_structure("a uv.lock", path):
         packages: list[dict[str, Any]] = data["package"]
         for package, table in zip(packages, re.split(r"(?m)^\[\[package\]\]", text)[1:], strict=True):
             package["hashes"] = sorted(set(re.findall(r'hash = "(sha\d+:\w+)"', table)))
-        roots = [each for each in packages if "." in (each["source"].get("editable"), each["source"].get("virtual"))]
+        roots = [
+            package
+            for package in packages
+            if "." in (package["source"].get("editable"), package["source"].get("virtual"))
+        ]
         if not roots:
             raise SpecError(
-                f"{path} is of a workspace with no root project. Give what `uv export --package NAME` prints."
+                f"{path} is for a workspace with no root project. Use the output of `uv export --package NAME` instead."
             )
         root = roots[0]
         optional = root.get("optional-dependencies", {})
         toml_file.require_extras(path, extras, optional)
         pythons = pip.pythons_within(data.get("requires-python", ""))
-        targets = _targets_of_each(packages, root, tuple(map(project_name, extras)), pythons)
+        targets = _targets_by_package(packages, root, tuple(map(project_name, extras)), pythons)
         used = [
-            each for each in packages if id(each) in targets and each is not root and "virtual" not in each["source"]
+            package
+            for package in packages
+            if id(package) in targets and package is not root and "virtual" not in package["source"]
         ]
-        markers = [_marker(frozenset(targets[id(each)]), tuple(pythons)) for each in used]
+        markers = [_marker(frozenset(targets[id(package)]), tuple(pythons)) for package in used]
         default = _default_index(used, packages)
         sources = tuple(
             (marker, package["name"], index)
             for package, marker in zip(used, markers, strict=True)
-            if (index := _own_index(package, default))
+            if (index := _explicit_index(package, default))
         )
         lines = [f"--index-url {default}"] if default else []
-        # The planner reads the build of torch from these lines, and does not pass them on.
+        # The planner reads the torch build from these lines, but does not pass them to the installer.
         lines += dict.fromkeys(
             f"--extra-index-url {index['url']}" for _, _, index in sources if torch_index_name(index["url"])
         )
         lines += [_line(path, package, marker) for package, marker in zip(used, markers, strict=True)]
         with_torch = [name for name, edges in optional.items() if any(edge["name"] == "torch" for edge in edges)]
-        warnings = [toml_file.torch_in_extras(path, with_torch)] if with_torch and not extras else []
+        warnings = [toml_file.torch_in_extras_warning(path, with_torch)] if with_torch and not extras else []
         return Requirements(
-            tuple(lines), (), tuple(pythons), True, os.path.basename(path), tuple(warnings), sources=sources
+            lines=tuple(lines),
+            pythons=tuple(pythons),
+            is_lock=True,
+            source=os.path.basename(path),
+            warnings=tuple(warnings),
+            sources=sources,
         )
 
 
 def _default_index(used: Sequence[Package], packages: Sequence[Package]) -> str | None:
-    """A lock does not say which index is the default. Any will do, since the others' packages keep their source."""
+    """Pick a default index, which a lock does not record. Any works, because other packages name their index."""
     urls = [package["source"].get("registry", "") for package in used]
     named = {edge.get("index") for package in packages for edge in package.get("metadata", {}).get("requires-dist", ())}
     counts = Counter(url for url in urls if url not in named and not _is_flat(url) and not torch_index_name(url))
@@ -83,7 +94,7 @@ def _is_flat(url: str) -> bool:
     return "://" not in url or url.endswith(".html")
 
 
-def _own_index(package: Package, default: str | None) -> Mapping[str, Any] | None:
+def _explicit_index(package: Package, default: str | None) -> Mapping[str, Any] | None:
     url = package["source"].get("registry")
     if url in (None, default) or _PUBLIC_INDEX.fullmatch(url):
         return None
@@ -92,10 +103,10 @@ def _own_index(package: Package, default: str | None) -> Mapping[str, Any] | Non
     return FrozenDict({"url": url, "explicit": True, **({"format": "flat"} if _is_flat(url) else {})})
 
 
-def _targets_of_each(
+def _targets_by_package(
     packages: Sequence[Package], root: Package, extras: tuple[str, ...], pythons: Sequence[str]
 ) -> dict[int, set[tuple[str, str, str]]]:
-    """By the id of a package, the platforms, CPUs and Pythons on which the project needs it."""
+    """Map `id(package)` to the (platform, architecture, Python) targets on which the project needs that package."""
     by_name: dict[str, list[Package]] = {}
     for package in packages:
         by_name.setdefault(package["name"], []).append(package)
@@ -103,14 +114,14 @@ def _targets_of_each(
     chosen = {f"extra-{len(root['name'])}-{root['name']}-{extra}" for extra in extras}  # how uv names them in markers
 
     @cache
-    def where(marker: str) -> frozenset[tuple[str, str, str]]:
-        # A marker may ask for several extras at once, which `packaging` cannot be told.
+    def targets_matching(marker: str) -> frozenset[tuple[str, str, str]]:
+        # A marker may test several extras, but `packaging` evaluates only one, so replace those tests with constants.
         plain = re.sub(
             r"extra ([=!])= '([^']*)'",
             lambda match: "os_name != ''" if (match[2] in chosen) == (match[1] == "=") else "os_name == ''",
             marker,
         )
-        return frozenset(each for each in everywhere if pip.marker_holds(plain, each[1], each[2], each[0]))
+        return frozenset(target for target in everywhere if pip.marker_holds(plain, target[1], target[2], target[0]))
 
     reached: dict[tuple[int, str | None], set[tuple[str, str, str]]] = {}
     pending = [(root, extra, everywhere) for extra in (None, *extras)]
@@ -120,8 +131,8 @@ def _targets_of_each(
         new = targets - known
         known |= new
         for edge in _edges(package, extra) if new else ():
-            if onward := new & where(edge.get("marker", "")):
-                pending += [(_target_of(edge, by_name), each, onward) for each in (None, *edge.get("extra", ()))]
+            if onward := new & targets_matching(edge.get("marker", "")):
+                pending += [(_target_of(edge, by_name), name, onward) for name in (None, *edge.get("extra", ()))]
     return {key: targets for (key, extra), targets in reached.items() if extra is None}
 
 
@@ -132,28 +143,36 @@ def _edges(package: Package, extra: str | None) -> Iterable[Mapping[str, Any]]:
 def _target_of(edge: Mapping[str, Any], by_name: Mapping[str, list[Package]]) -> Package:
     """An edge has a version and a source only where the name is not enough."""
     keys = [key for key in ("version", "source") if key in edge]
-    return {tuple(str(each.get(key)) for key in keys): each for each in by_name[edge["name"]]}[
-        tuple(str(edge[key]) for key in keys)
-    ]
+    candidates = {tuple(str(package.get(key)) for key in keys): package for package in by_name[edge["name"]]}
+    return candidates[tuple(str(edge[key]) for key in keys)]
 
 
 @cache
 def _marker(targets: frozenset[tuple[str, str, str]], pythons: tuple[str, ...]) -> str:
-    on = {marker: [each for each in pythons if (*platform, each) in targets] for platform, marker in _PLATFORMS.items()}
-    x86, arm, mac = on.values()
+    pythons_by_marker = {
+        marker: [python for python in pythons if (*platform, python) in targets]
+        for platform, marker in _PLATFORMS.items()
+    }
+    x86, arm, mac = pythons_by_marker.values()
     if x86 == arm:
-        on = {"": x86} if x86 == mac else {"sys_platform == 'linux'": x86, _PLATFORMS["darwin", "arm64"]: mac}
-    terms = [" and ".join(filter(None, (marker, *_python_terms(some, pythons)))) for marker, some in on.items() if some]
+        pythons_by_marker = (
+            {"": x86} if x86 == mac else {"sys_platform == 'linux'": x86, _PLATFORMS["darwin", "arm64"]: mac}
+        )
+    terms = [
+        " and ".join(filter(None, (marker, *_python_terms(selected, pythons))))
+        for marker, selected in pythons_by_marker.items()
+        if selected
+    ]
     return " or ".join(terms)
 
 
-def _python_terms(some: Sequence[str], pythons: Sequence[str]) -> Iterator[str]:
-    first, last = pythons.index(some[0]), pythons.index(some[-1])
+def _python_terms(selected: Sequence[str], pythons: Sequence[str]) -> Iterator[str]:
+    first, last = pythons.index(selected[0]), pythons.index(selected[-1])
     if first:
-        yield f"python_version >= '{some[0]}'"
+        yield f"python_version >= '{selected[0]}'"
     if last < len(pythons) - 1:
-        yield f"python_version <= '{some[-1]}'"
-    yield from (f"python_version != '{each}'" for each in pythons[first:last] if each not in some)
+        yield f"python_version <= '{selected[-1]}'"
+    yield from (f"python_version != '{python}'" for python in pythons[first:last] if python not in selected)
 
 
 def _line(path: str, package: Package, marker: str) -> str:
