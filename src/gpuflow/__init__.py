@@ -1,10 +1,10 @@
-"""Say once which GPU a task needs.
+"""Declare a task's GPU requirements in one place.
 
     from gpuflow import GpuSpec, resolve
 
     plan = resolve(GpuSpec("A100:2", torch="2.6.0"), site="gke")
 
-Names load on first use, so that `gpuflow.check` starts quickly and runs on Python 3.7.
+Names are imported lazily, so that `gpuflow.check` starts quickly and runs on Python 3.7.
 """
 
 import os
@@ -53,8 +53,8 @@ _MODULES = {
 
 def __getattr__(name: str) -> Any:
     if name == "METAFLOW_PACKAGE_POLICY":
-        # For a flow that imports gpuflow and has no `@gpu`, which would ship the package itself. Metaflow crashes on
-        # a copy that hides the installed one.
+        # Makes Metaflow ship gpuflow for a flow that imports it but has no `@gpu` to do so. A vendored copy is
+        # excluded, because Metaflow crashes on a copy that shadows the installed package.
         return "exclude" if import_module(".delivery.vendoring", __name__).vendored_root() else "include"
     if name == "__version__":
         return import_module(".check.version", __name__).VERSION

@@ -1,6 +1,6 @@
-"""What an adapter uses, beside the names in `gpuflow` and `gpuflow.check`.
+"""The interface for adapters, in addition to the names in `gpuflow` and `gpuflow.check`.
 
-An adapter describes its task in a `Workload`, translates the plan, and decides nothing.
+An adapter describes its task in a `Workload` and translates the resulting plan. The planner makes all decisions.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-_VARIABLE = r"\$\{\w+\}"  # which pip and uv expand, so the line itself holds no secret
-# What may stand before a URL's host and be no secret: a variable, or the user name for git or for a keyring.
+_VARIABLE = r"\$\{\w+\}"  # pip and uv expand it, so the line itself contains no secret
+# User info in a URL that is not secret: a variable, or a well-known user name for git or a keyring.
 _PUBLIC_USER = (
     rf"git|aws|__token__|oauth2accesstoken|VssSessionToken|([^:@/\s]*:)?{_VARIABLE}|{_VARIABLE}:(x-oauth-basic)?"
 )
@@ -15,7 +15,7 @@ _IN_URLS = (
     rf"(://[^/\s]+/t/)(?!{_VARIABLE})[^/\s]+",  # conda's token
     rf"(?i)([?&][\w-]*(?:token|key|sig|secret|password|credential)\w*=)(?!{_VARIABLE})[^&\s`'\"#]+",
 )
-# An entry of a mapping of variables, as `repr` writes it.
+# A secret in the `repr` of a dict of environment variables.
 _IN_VARIABLES = r"""('\w*(?:TOKEN|SECRET|PASSWORD|_PAT|(?:API|ACCESS|SECRET)_?KEY)': ['"])[^'"$<][^'"]{5,}"""
 
 
@@ -30,6 +30,6 @@ def has_credentials(text: str) -> bool:
 
 
 def masked_repr(record: Any) -> str:
-    """`__repr__` for a dataclass, since tracebacks and notebooks show it."""
+    """A dataclass `__repr__` that masks credentials, because tracebacks and notebooks display it."""
     fields = ", ".join(f"{name}={getattr(record, name)!r}" for name in record.__dataclass_fields__)
     return without_credentials(f"{type(record).__name__}({fields})")

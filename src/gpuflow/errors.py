@@ -1,4 +1,4 @@
-"""gpuflow's errors. Each message names the value at fault and the way out."""
+"""gpuflow's errors. Each message names the offending value and says how to fix it."""
 
 from __future__ import annotations
 
@@ -9,22 +9,22 @@ from .credentials import without_credentials
 
 
 class GpuflowError(Exception):
-    """The base of the errors that gpuflow raises about what it was given."""
+    """The base class of the errors that gpuflow raises about its input."""
 
     def __str__(self) -> str:
-        return _without_escapes(without_credentials(super().__str__()))
+        return _escape_control_characters(without_credentials(super().__str__()))
 
 
 class SpecError(GpuflowError, ValueError):
-    """A request or a field of a spec makes no sense."""
+    """A request or a field of a spec is invalid."""
 
 
 class SiteError(GpuflowError, ValueError):
-    """A site is unknown, or its definition makes no sense."""
+    """A site is unknown, or its definition is invalid."""
 
 
 class PlanError(GpuflowError):
-    """The spec is sound, and cannot be met on this site or target."""
+    """The spec is valid, but cannot be satisfied on this site or target."""
 
 
 class ConflictError(GpuflowError, ValueError):
@@ -40,20 +40,20 @@ class TemplateError(InputError):
 
 
 class ClusterError(GpuflowError):
-    """The cluster cannot be reached, or refuses the user."""
+    """The cluster cannot be reached, or denies the user access."""
 
 
 class GpuflowWarning(UserWarning):
     """The job was created, but it depends on something that gpuflow cannot know or express."""
 
-    code: str | None = None  # for a site's `ignore`
+    code: str | None = None  # list it in a site's `ignore` to silence the warning
 
     def __str__(self) -> str:
-        return _without_escapes(without_credentials(super().__str__()))
+        return _escape_control_characters(without_credentials(super().__str__()))
 
 
-def _without_escapes(message: str) -> str:
-    """A message quotes files and servers, and may reach a terminal through somebody else's traceback."""
+def _escape_control_characters(message: str) -> str:
+    """Escape control characters: messages quote files and servers, and any traceback may print them to a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], message)
 
 
@@ -64,12 +64,12 @@ def conflict(what: str, theirs: object, ours: object) -> ConflictError:
 
 
 def count_conflict(what: str, theirs: object, ours: object) -> ConflictError:
-    """Deleting one's own count would leave the spec's default of 1, so this says where a count goes."""
-    return ConflictError(f'{conflict(what, theirs, ours)} A spec takes its count like this: "T4:8".')
+    """Also shows how to give the spec a count, because deleting the user's count would leave the default of 1."""
+    return ConflictError(f'{conflict(what, theirs, ours)} Give the spec a count like this: "T4:8".')
 
 
 def did_you_mean(word: str, choices: Iterable[str], max_listed: int = 12) -> str:
-    """A sentence with the nearest choices, or with all of them if they are few. Else nothing."""
+    """A sentence that suggests the closest choices, or lists them all if there are few. Otherwise an empty string."""
     from difflib import get_close_matches
 
     by_lower = {choice.lower(): choice for choice in choices}
@@ -94,5 +94,7 @@ def require_match(value: object, pattern: str, what: str, example: str) -> re.Ma
 
 
 def missing_extra(extra: str, package: str) -> str:
-    # Never by its bare name: gpuflow is on no index, so that would find nothing, or a stranger's package.
-    return f"this needs {package}, which the `{extra}` extra brings: `pip install '.[{extra}]'` in gpuflow's clone"
+    # Do not suggest `pip install gpuflow`: it is on no index, so that would find nothing or an unrelated package.
+    return (
+        f"this needs {package}, which the `{extra}` extra installs: run `pip install '.[{extra}]'` in gpuflow's clone"
+    )

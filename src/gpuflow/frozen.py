@@ -1,4 +1,4 @@
-"""Frozen, hashable dataclasses: a dictionary that can be a field of one, and their JSON and pickled forms."""
+"""Helpers for frozen dataclasses: a hashable dict for their fields, conversion to and from JSON, and unpickling."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 
 class FrozenDict(dict[str, Value]):
     def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise TypeError("this mapping is frozen: derive another spec or site instead")
+        raise TypeError("this mapping is frozen: create a new spec or site instead")
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
@@ -22,7 +22,7 @@ class FrozenDict(dict[str, Value]):
 
 
 def thaw(value: Any) -> Any:
-    """Dataclasses, mappings and tuples as plain JSON values."""
+    """Convert dataclasses, mappings and tuples to plain JSON values."""
     if hasattr(value, "__dataclass_fields__"):
         value = {name: getattr(value, name) for name in value.__dataclass_fields__}
     if isinstance(value, dict):
@@ -32,7 +32,7 @@ def thaw(value: Any) -> Any:
 
 def freeze(value: Any) -> Any:
     if isinstance(value, dict):
-        if {*map(type, value.values())} <= {str}:  # a lock's hundreds of packages
+        if {*map(type, value.values())} <= {str}:  # a fast path for a lock file's hundreds of packages
             return FrozenDict(value)
         return FrozenDict({key: freeze(item) for key, item in value.items()})
     return tuple(map(freeze, value)) if isinstance(value, (tuple, list)) else value
@@ -43,5 +43,5 @@ def field_default(field: Field[Any]) -> Any:
 
 
 def unpickle(record: Any, state: dict[str, Any]) -> None:
-    """`__setstate__` for a frozen dataclass. A pickle that is older than a field gets that field's default."""
+    """`__setstate__` for a frozen dataclass. Fields that are missing from an older pickle get their defaults."""
     vars(record).update({field.name: field_default(field) for field in fields(record)}, **state)

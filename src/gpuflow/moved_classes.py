@@ -1,4 +1,4 @@
-"""Opening pickles that name a class by the module that it had in an earlier release. This runs on Python 3.7."""
+"""Loading pickles that refer to a class by the module it was in before it moved. This must run on Python 3.7."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-# The earlier module, the class, and the module that has it now.
+# Old module -> (class name, current module).
 _MOVED = {
     "gpuflow.placement": ("Placement", "gpuflow.plan.placement"),
     "gpuflow.placement.placement": ("Placement", "gpuflow.plan.placement"),
@@ -18,7 +18,7 @@ _MOVED = {
 
 
 class _Finder:
-    """Makes each earlier module, with only that class in it."""
+    """Recreates each old module on import, with only the moved class in it."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         return ModuleSpec(name, self, is_package=True) if name in _MOVED else None  # type: ignore[arg-type]

@@ -59,7 +59,7 @@ def test_a_file_saved_on_windows_reads_the_same(encoding):
         ("[sites.a]\ngpus = 'T4'", "valid list"),
         ("[sites.a]\ndriver = 550.54", "Put it in quotes"),
         ("[sites.a]\ndriver = '12.4'", "not its CUDA version"),
-        ("[sites.a]\npod_labels = {a = 'b c'}", "'b c' is not a label's value"),
+        ("[sites.a]\npod_labels = {a = 'b c'}", "'b c' is not a label value"),
         ("[sites.a]\ndriver_library_dir = '/x; rm'", "not an absolute directory"),
         ("[[sites.a.models]]\ncapability = '9.0'", "`sites.a.models.0.name` is missing"),
         ("default_site = 'prdo'\n[sites.prod]", "Did you mean `prod`"),
@@ -99,7 +99,7 @@ def test_a_site_adds_a_gpu_and_a_build():
         resolve(spec, "gke")
 
 
-def test_a_site_survives_json():
+def test_a_site_round_trips_through_json():
     site = Site("aks", gpus="T4", tolerations=[{"key": "a", "toleration_seconds": 5}], label_values={"t4": "T4-x"})
     assert Site.from_dict(json.loads(json.dumps(site.to_dict()))) == site
     assert [toleration["key"] for toleration in site.tolerations] == ["sku", "a"]
@@ -109,7 +109,7 @@ def test_a_site_survives_json():
 @pytest.mark.parametrize(
     "fields", [{"gpus": [4090]}, {"models": [{"name": "X"}]}, {"tolerations": "gpu"}, {"pod_labels": ["a"]}]
 )
-def test_a_value_of_the_wrong_shape_is_a_site_error(fields):
+def test_a_value_of_the_wrong_type_is_a_site_error(fields):
     with pytest.raises(SiteError, match="site `generic`"):
         Site(**fields)
     assert Site(**dict.fromkeys(fields)) == Site()

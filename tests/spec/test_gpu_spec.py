@@ -21,7 +21,7 @@ def test_a_spec_is_a_frozen_value():
         FULL.env["B"] = "2"
 
 
-def test_values_get_one_spelling():
+def test_values_are_normalized():
     assert (FULL.packages, FULL.env, FULL.shm) == ({"numpy": "2.1", "rich": ""}, {"A": "1"}, "8Gi")
     assert GpuSpec(cuda="cu118", min_capability="sm_86", min_memory="24 GiB") == GpuSpec(
         cuda="11.8.0", min_capability=8.6, min_memory=24
@@ -29,7 +29,7 @@ def test_values_get_one_spelling():
     assert GpuSpec(torch="2.6.0+cu124") == GpuSpec(packages={"torch": "2.6.0"}, cuda="12.4")
 
 
-def test_replace_derives_another():
+def test_replace_returns_a_modified_copy():
     assert FULL.replace(count=4, shm=None) == GpuSpec(**{**FULL.to_dict(), "count": 4, "shm": None})
     assert GpuSpec("A100:2", torch="2.6").replace("MI300X") == GpuSpec("MI300X", torch="2.6")
     assert GpuSpec("A100:2").replace(models="MI300X") == GpuSpec("MI300X:2")
@@ -49,17 +49,17 @@ def test_a_part_may_be_repeated_with_the_same_value():
         ({"count": 0.5}, "`0.5` is not a whole number.*MIG"),
         ({"count": True}, "`True` is not a count"),
         ({"models": ["A1000"]}, "`A1000` is not a known GPU. Did you mean `A100`"),
-        ({"request": "MI300X", "cuda": "12.4"}, "`cuda=12.4` is for nvidia GPUs, and the MI300X is amd"),
+        ({"request": "MI300X", "cuda": "12.4"}, "`cuda=12.4` is for nvidia GPUs, but the MI300X is amd"),
         ({"request": "T4,MI300X"}, "the MI300X is for amd"),
         ({"request": "T4", "resource_key": "amd.com/gpu"}, "`amd.com/gpu` is for amd"),
         ({"resource_key": "gpu"}, "Did you mean `nvidia.com/gpu`"),
-        ({"mig": "1g.5gb", "resource_key": "nvidia.com/mig-2g.10gb"}, "not that of the key"),
+        ({"mig": "1g.5gb", "resource_key": "nvidia.com/mig-2g.10gb"}, "does not match the resource key"),
         ({"torch": 2.1}, "Put it in quotes"),
         ({"torch": ">=2"}, "`>=2` is not a torch version"),
         ({"torch": "2.6.0", "packages": ["torch==2.5.1"]}, "`torch` is given twice"),
         ({"packages": ["torch==2.6.0+cpu"]}, "is the CPU build"),
         ({"packages": ["--index-url=x"]}, "not a requirement"),
-        ({"packages": {"a": "1\n--index-url x"}}, "not a requirement"),
+        ({"packages": {"a": "1\n--index-url x"}}, "not a valid pip requirement"),
         ({"conda": {"numpy": "1; rm -rf ~"}}, "not a requirement"),
         ({"torch": "2.6", "framework": "jax"}, "two frameworks"),
         ({"framework": "pytorch"}, "Did you mean `torch`"),
@@ -118,7 +118,7 @@ def test_an_alias_stands_for_the_sites_request(spec, meant):
     ("request_", "error", "message"),
     [
         ("@larg", PlanError, "Did you mean `@large`"),
-        ("@loop", SiteError, "cannot stand for another"),
+        ("@loop", SiteError, "cannot refer to another alias"),
         ("@typo", SiteError, "alias `typo`.*`H100`"),
         ("@", SpecError, "not an alias"),
     ],

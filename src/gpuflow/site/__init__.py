@@ -1,6 +1,6 @@
 """What a cluster offers, and the files on the submitting machine that a plan reads.
 
-`Site` loads on first use, so that the check can learn from `discovery` that there is no site without importing it.
+`Site` is imported lazily, so that the check can use `discovery` to find out that there is no site without loading it.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Where sites come from. This imports little, so that the check can learn quickly that there is no site."""
+"""Finding site files. This module has few imports, so that the check starts quickly when there is no site."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from ..errors import SiteError
 
 SITE_VARIABLE = "GPUFLOW_SITE"
 
-_OWN_TABLE = rb"""tool["' ]*\.["' ]*gpuflow|\[tool\]"""
+_GPUFLOW_TABLE = rb"""tool["' ]*\.["' ]*gpuflow|\[tool\]"""
 
 
 @cache
 def shipped_snapshot() -> dict[str, Any] | None:
-    """What the submitting machine's files said, if this is a copy of gpuflow that was shipped into a task."""
+    """The snapshot of the submitting machine's files, if this copy of gpuflow was shipped into a task."""
     try:
         from .._snapshot_data import SNAPSHOT
     except ModuleNotFoundError:
@@ -32,18 +32,18 @@ def site_files(start: str = ".") -> Iterator[tuple[str, bytes]]:
     except OSError:  # the working directory was deleted
         return
     while directory != child:
-        own, shared = (os.path.join(directory, name) for name in ("gpuflow.toml", "pyproject.toml"))
-        if os.path.isfile(own):
-            yield own, _content(own)
-        if os.path.isfile(shared) and _may_define_sites(content := _content(shared)):
-            yield shared, content
+        site_file, pyproject = (os.path.join(directory, name) for name in ("gpuflow.toml", "pyproject.toml"))
+        if os.path.isfile(site_file):
+            yield site_file, _content(site_file)
+        if os.path.isfile(pyproject) and _may_define_sites(content := _content(pyproject)):
+            yield pyproject, content
         directory, child = os.path.dirname(directory), directory
 
 
 @lru_cache(maxsize=16)
 def _may_define_sites(pyproject: bytes) -> bool:
-    """Most projects have a pyproject.toml, and its parser is slow to import."""
-    return bool(re.search(_OWN_TABLE, pyproject.replace(b"\0", b"")))  # so that UTF-16 matches too
+    """A cheap test before parsing, because most projects have a pyproject.toml and the parser is slow to import."""
+    return bool(re.search(_GPUFLOW_TABLE, pyproject.replace(b"\0", b"")))  # so that UTF-16 matches too
 
 
 def _content(path: str) -> bytes:
@@ -51,7 +51,7 @@ def _content(path: str) -> bytes:
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:
-        if path.endswith("pyproject.toml"):  # someone else's, further up
+        if path.endswith("pyproject.toml"):  # probably another user's, in a parent directory
             return b""
         raise SiteError(f"cannot read {path}: {error.strerror}.") from None
 

@@ -1,4 +1,4 @@
-"""What a plan takes from the submitting machine: the site file, conda files and its version of Python."""
+"""A plan's inputs from the submitting machine: the site file, dependency files and the Python version."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .site import Site, site_from_file
 
 _RUNNING_PYTHON = "{}.{}".format(*sys.version_info)
 _PYTHON_VARIABLE = "GPUFLOW_SUBMIT_PYTHON"
-_NOT_THE_USERS = (
+_LIBRARY_PACKAGES = (
     "gpuflow",
     "gpuflow_flyte",
     "gpuflow_metaflow",
@@ -40,7 +40,7 @@ def in_flyte_task() -> bool:
 class CallSite(NamedTuple):
     """The line of the user's code that has called into gpuflow, perhaps through its orchestrator."""
 
-    file: str | None = None  # its module's; None in a notebook
+    file: str | None = None  # the module's `__file__`; None in a notebook
     path: str = "<unknown>"  # as tracebacks show it
     line: int = 0
     module: str = "<unknown>"
@@ -49,7 +49,7 @@ class CallSite(NamedTuple):
 
 def call_site() -> CallSite:
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARY_PACKAGES:
         frame = frame.f_back
     module = frame.f_globals.get("__name__", "")
     current_inputs().user_packages.add(module.partition(".")[0])
@@ -81,15 +81,15 @@ class Inputs:
     def __init__(self, python: str = _RUNNING_PYTHON) -> None:
         self.python = os.environ.get(_PYTHON_VARIABLE) or python
         self.dependency_files: dict[str, dict[str, Any]] = {}  # by absolute path
-        self._given_paths: dict[str, str] = {}  # the absolute path of each
+        self._given_paths: dict[str, str] = {}  # path as given -> absolute path
         self.user_packages: set[str] = set()  # the top-level modules that have called into gpuflow
-        self.needed_files: list[str] = []  # those without which the user's module cannot be imported
+        self.needed_files: list[str] = []  # the files needed to import the user's module
         self._near: dict[str, SiteFile] = {}  # by the path of the file that defines a task
-        self.needs_site_file = False  # the user's module cannot even be imported without it
-        self.task_env: dict[str, str] = {}  # what a task needs to plan the same, even without a snapshot
+        self.needs_site_file = False  # the user's module cannot be imported without it
+        self.task_env: dict[str, str] = {}  # variables that reproduce the plan in a task, even without a snapshot
 
     def site_files(self, defined_in: str | None = None) -> list[SiteFile]:
-        """The nearest above the file that defines a task, then the nearest above the working directory."""
+        """The nearest site file above the file that defines a task, then the nearest above the working directory."""
         found = [_nearest(".")]
         if defined_in:
             self._near[os.path.abspath(defined_in)] = near = _nearest(os.path.dirname(os.path.abspath(defined_in)))
@@ -97,24 +97,24 @@ class Inputs:
         return [file for file in found if file.path] or [SiteFile()]
 
     def dependency_file(self, path: str, *, is_conda: bool = False, is_needed: bool = True) -> dict[str, Any]:
-        """The fields of a spec that an environment.yml gives, or those of `Requirements` for another kind."""
+        """Read an environment.yml into spec fields, or any other dependency file into `Requirements` fields."""
         from ..dependencies import files
 
         content = files.read_conda(path) if is_conda else files.read_requirements(path)
         self.dependency_files[os.path.abspath(path)] = content
         self._given_paths[path] = os.path.abspath(path)
-        call_site()  # which records its package
+        call_site()  # records the caller's package in `user_packages`
         if is_needed:
             self.needed_files.append(os.path.abspath(path))
         return content
 
     def switches(self) -> dict[str, str]:
-        """The submitting shell's switches for the check."""
+        """The environment variables that control the check, as set in the submitting shell."""
         return {name: os.environ[name] for name in SWITCHES if os.environ.get(name)}
 
     def python_to_pin(self, supported: Sequence[str]) -> str | None:
-        """None if the submitting machine's Python is supported, and else the nearest that is."""
-        # A vendored snapshot may be from another Python than the one that submits now, which an unpinned image gets.
+        """None if the submitting machine's Python is supported, otherwise the nearest supported version."""
+        # A vendored snapshot may record a different Python from the running one, which an unpinned image would get.
         for python in [self.python] if in_flyte_task() else [self.python, _RUNNING_PYTHON]:
             if python not in supported:
                 self.task_env[_PYTHON_VARIABLE] = python
@@ -122,7 +122,7 @@ class Inputs:
         return None
 
     def needed_in_task(self, site: Site, plans_in_task: bool) -> str | None:
-        """A file or variable without which a task could not import the user's module, or would plan otherwise."""
+        """A file or variable without which a task could not import the user's module, or would plan differently."""
         if self.needed_files:
             return self.needed_files[0]
         files = [*self._near.values(), *self.site_files()]
@@ -133,7 +133,7 @@ class Inputs:
         return None
 
     def snapshot(self, root: str | None, start: str = ".") -> dict[str, Any]:
-        """All of it, for a code archive of the directory `root`, or else of the running script's directory.
+        """All recorded inputs, for a code archive of `root` (by default, the running script's directory).
 
         The search for the default site file begins at `start`.
         """
@@ -163,28 +163,30 @@ class SnapshotInputs(Inputs):
 
     def site_files(self, defined_in: str | None = None) -> list[SiteFile]:
         saved = self._saved
-        # Not an error: a task's image may hold an older site file than the submitting machine.
+        # Not an error: a task's image may contain an older site file than the submitting machine.
         if saved.get("vendored") and snapshot.site_file_checksum(snapshot.ROOT) not in (None, saved["checksum"]):
             message = (
-                f"The site file has changed since gpuflow was copied into {snapshot.ROOT}, and this plan uses the old "
-                "one. Run `gpuflow vendor` there again."
+                f"The site file has changed since gpuflow was copied into {snapshot.ROOT}, but this plan uses the old "
+                "version. Run `gpuflow vendor` there again."
             )
             warnings.warn(message, GpuflowWarning, stacklevel=1)
         name = snapshot.find(saved, os.path.abspath(defined_in), saved["near"]) if defined_in else None
         # A module that only the task imports has no entry.
         tables = [saved["near"][name], saved] if name else [saved, *saved["near"].values()]
-        path = "gpuflow's copy of the site file" + " (`gpuflow vendor` renews it)" * bool(saved.get("vendored"))
+        path = "gpuflow's copy of the site file"
+        if saved.get("vendored"):
+            path += " (`gpuflow vendor` updates it)"
         files = [file for table in tables if (file := SiteFile.from_dict(table, path)).path] or [SiteFile()]
         return [file._replace(default=saved["chosen"] or file.default) for file in files]
 
     def dependency_file(self, path: str, *, is_conda: bool = False, is_needed: bool = True) -> dict[str, Any]:
         if name := snapshot.find(self._saved, path, self._saved["dependency_files"]):
             return dict(self._saved["dependency_files"][name])
-        if self._saved.get("vendored") and os.path.exists(path):  # `vendor` cannot see a name that is computed
+        if self._saved.get("vendored") and os.path.exists(path):  # `vendor` cannot detect computed paths
             with suppress(ImportError):
                 return super().dependency_file(path, is_conda=is_conda, is_needed=is_needed)
         raise SpecError(
-            f"`{path}` is not among the dependency files that came with this copy of gpuflow. Make the spec at the "
+            f"`{path}` is not among the dependency files that came with this copy of gpuflow. Create the spec at the "
             "top level of a module, and register it again."
         )
 

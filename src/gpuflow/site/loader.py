@@ -1,4 +1,4 @@
-"""Choosing the site: the one given, one of the site file's, or a preset."""
+"""Choosing the site: an explicit `Site`, a site from the site file, or a preset."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ..catalog.platforms import PRESETS
 from ..errors import SiteError, did_you_mean
 from .discovery import SITE_VARIABLE
 from .inputs import call_site, current_inputs
-from .site import MADE_IN_CODE, Site
+from .site import SITES_DEFINED_IN_CODE, Site
 
 
 def load_site(site: Site | str | None = None, defined_in: str | None = None) -> Site:
@@ -18,7 +18,7 @@ def load_site(site: Site | str | None = None, defined_in: str | None = None) -> 
     if isinstance(site, Site):
         return site
     if not isinstance(site, (str, type(None))):
-        raise SiteError(f"{site!r} is not a site. Give a Site, or the name of one.")
+        raise SiteError(f"{site!r} is not a site. Pass a Site or a site's name.")
     files = current_inputs().site_files(defined_in)
     name = site or os.environ.get(SITE_VARIABLE) or files[0].default
     file = next((file for file in files if name in file.sites), files[0])
@@ -55,6 +55,6 @@ def _preset(name: str) -> Site:
 
 
 def site_models() -> tuple[GpuModel, ...]:
-    """The GPUs that any site adds. A spec is made before its site is chosen."""
+    """The GPU models that any site defines. All sites count, because a spec is created before its site is chosen."""
     in_files = (site for file in current_inputs().site_files(call_site().file) for site in file.sites.values())
-    return tuple(dict.fromkeys(model for site in (*MADE_IN_CODE.values(), *in_files) for model in site.models))
+    return tuple(dict.fromkeys(model for site in (*SITES_DEFINED_IN_CODE.values(), *in_files) for model in site.models))

@@ -50,14 +50,14 @@ class Site:
     resource_keys: Mapping[str, str] = field(default_factory=dict)  # by vendor
     mig_strategy: str | None = None
     labels: str | None = None  # the scheme by which nodes name their GPU
-    label_values: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model, where not the usual
+    label_values: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by model, if nonstandard
     node_selector: Mapping[str, str] = field(default_factory=dict)
     tolerations: Sequence[Mapping[str, Any]] = ()
     pod_labels: Mapping[str, str] = field(default_factory=dict)
     gpus: Sequence[str] = ()
-    models: Sequence[GpuModel] = ()  # GPUs that the catalog lacks
-    builds: Sequence[Build] = ()  # builds of torch that the catalog lacks
-    driver: str | None = None  # the lowest in the cluster
+    models: Sequence[GpuModel] = ()  # GPUs that are not in the catalog
+    builds: Sequence[Build] = ()  # torch builds that are not in the catalog
+    driver: str | None = None  # the oldest version in the cluster
     arch: str | None = None
     driver_library_dir: str | None = None
     wheel_mirror: str | None = None  # a mirror of PyTorch's /whl
@@ -67,9 +67,9 @@ class Site:
     model_label: str | None = None  # any other label that names the GPU, with its values in `label_values`
     queue: str | None = None  # Kueue's LocalQueue for GPU jobs
     slurm: Mapping[str, Any] = field(default_factory=dict)  # the options of its batch scripts
-    avoid_failed_nodes: bool = False  # on Argo, a retry never runs on a node where a try has failed
-    ignore: Sequence[str] = ()  # the codes of warnings to leave out
-    # Set by the site itself: the fields that were left to a preset whose value may not hold. A plan warns of those.
+    avoid_failed_nodes: bool = False  # on Argo, a retry never runs on a node where an attempt has failed
+    ignore: Sequence[str] = ()  # the codes of warnings to suppress
+    # Set automatically: the fields that took a preset's value which may be wrong for this cluster. Plans warn of them.
     assumed: Sequence[str] = ()
 
     __setstate__ = unpickle
@@ -83,14 +83,14 @@ class Site:
         except SpecError as error:
             raise SiteError(f"site `{self.name or self.preset}`: {error}") from None
         if self.models:
-            MADE_IN_CODE[id(self)] = self
+            SITES_DEFINED_IN_CODE[id(self)] = self
 
     def _normalized(self) -> dict[str, Any]:
-        self._require_shapes()
+        self._validate_types()
         preset = one_of("preset", self.preset, PRESETS)
         preset = "slurm" if self.slurm and preset == "generic" else preset
         defaults = _defaults(preset)
-        if self.labels == "flyte":  # the accelerator names the profile, beside the usual key
+        if self.labels == "flyte":  # the accelerator names the profile, and the usual resource key is used
             defaults["mig_strategy"] = "gke"
         if self.model_label:
             defaults["labels"] = next((name for name, key in MODEL_LABELS.items() if key == self.model_label), "none")
@@ -117,21 +117,21 @@ class Site:
         }
 
     def _assumed(self, preset: str) -> list[str]:
-        may_not_hold = {
+        uncertain = {
             "labels": (preset == "generic" or preset in OPTIONAL_LABELS) and not self.model_label,
             "mig_strategy": preset == "gpu-operator",
         }
         return [
             name
-            for name, is_doubtful in may_not_hold.items()
-            if is_doubtful
+            for name, is_uncertain in uncertain.items()
+            if is_uncertain
             # `replace` and `from_dict` pass the preset's value on, along with the note that it was assumed.
             and (
                 getattr(self, name) is None or (name in self.assumed and getattr(self, name) == _defaults(preset)[name])
             )
         ]
 
-    def _require_shapes(self) -> None:
+    def _validate_types(self) -> None:
         lists = {"gpus": (str, int), "tolerations": Mapping, "models": GpuModel, "builds": Build, "ignore": str}
         for name in (*lists, "resource_keys", "label_values", "node_selector", "pod_labels", "aliases", "slurm"):
             value = getattr(self, name)
@@ -150,17 +150,17 @@ class Site:
         _one_of("value for `check_from`", [self.check_from], CHECK_SOURCES)
         _one_of("CPU architecture", [self.arch, *(build.arch for build in self.builds)], ARCHES)
         _one_of("vendor", [*self.resource_keys, *(model.vendor for model in self.models)], VENDORS)
-        _one_of("code of a warning", self.ignore, list(WARNING_CODES))
+        _one_of("warning code", self.ignore, list(WARNING_CODES))
         self._validate_retries()
         parse_runtime_class(self.runtime_class or "")
         for key in self.resource_keys.values():
             parse_resource_key(key)
         labels = [*self.node_selector.items(), *self.pod_labels.items()]
-        values = [value for _, value in labels] + [value for each in self.label_values.values() for value in each]
+        values = [value for _, value in labels] + [value for group in self.label_values.values() for value in group]
         urls = [self.wheel_mirror, *(build.index_url for build in self.builds)]
         for given, pattern, what in (
-            ([*(key for key, _ in labels), self.model_label], _LABEL_KEY, "a label's key, such as `example.com/pool`"),
-            (values, _LABEL_VALUE, "a label's value: up to 63 letters, digits, `-`, `_` and `.`"),
+            ([*(key for key, _ in labels), self.model_label], _LABEL_KEY, "a label key, such as `example.com/pool`"),
+            (values, _LABEL_VALUE, "a label value: up to 63 letters, digits, `-`, `_` and `.`"),
             (
                 [self.driver],
                 r"\d{3,4}(\.\d+){0,2}",
@@ -171,11 +171,11 @@ class Site:
                 r"/[\w./+-]*",
                 "an absolute directory, such as `/usr/local/nvidia/lib64`",
             ),
-            ([self.queue], r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?", "a queue's name, such as `team-a`"),
-            (list(self.aliases), ALIAS_NAME, "an alias's name, such as `large` (without its `@`)"),
+            ([self.queue], r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?", "a queue name, such as `team-a`"),
+            (list(self.aliases), ALIAS_NAME, "an alias name, such as `large` (without its `@`)"),
             (urls, _URL, "a URL, such as `https://mirror.example/whl`"),
             ([self.image_registry], r"[\w.:/-]+", "a registry, such as `registry.example/team`"),
-            ([model.name for model in self.models], r"[A-Za-z][\w -]*", "a model's name, such as `X200`"),
+            ([model.name for model in self.models], r"[A-Za-z][\w -]*", "a model name, such as `X200`"),
             (
                 [model.capability for model in self.models],
                 r"\d{1,2}\.\d",
@@ -212,8 +212,8 @@ class Site:
             raise SpecError(f"`avoid_failed_nodes` takes true or false, not {self.avoid_failed_nodes!r}.")
         if self.avoid_failed_nodes and {self.preset, self.labels}.intersection(KARPENTER_PRESETS):
             raise SpecError(
-                "`avoid_failed_nodes` excludes nodes by their host name, and Karpenter starts no node for such a pod, "
-                "so a retry could wait for ever. Remove that key."
+                "`avoid_failed_nodes` excludes nodes by their host name, but Karpenter starts no node for such a pod, "
+                "so a retry could wait forever. Remove that key."
             )
 
     def to_dict(self) -> dict[str, Any]:
@@ -226,12 +226,12 @@ class Site:
         return cls(**{**data, "models": models, "builds": builds})
 
 
-# A spec is made before its site is chosen, and may name a model of any of these.
-MADE_IN_CODE: WeakValueDictionary[int, Site] = WeakValueDictionary()
+# A spec is created before its site is chosen, so it may name a model from any of these sites.
+SITES_DEFINED_IN_CODE: WeakValueDictionary[int, Site] = WeakValueDictionary()
 
 
-class _Written(str):
-    """A value from a site file. `patch` has another default than `Site`, so it must tell "inline" from no key."""
+class _ExplicitValue(str):
+    """Marks a value set in a site file. `patch` has a different default, so it must distinguish "inline" from unset."""
 
     __slots__ = ()
 
@@ -240,15 +240,15 @@ class _Written(str):
 
 
 def site_from_file(table: Mapping[str, Any]) -> Site:
-    """Its models are known only to code from which that file is found."""
-    written = {"check_from": _Written(table["check_from"])} if "check_from" in table else {}
-    site = Site.from_dict({**table, **written})
-    MADE_IN_CODE.pop(id(site), None)
+    """Build a site without registering it globally: its models are visible only to code that finds this site file."""
+    explicit = {"check_from": _ExplicitValue(table["check_from"])} if "check_from" in table else {}
+    site = Site.from_dict({**table, **explicit})
+    SITES_DEFINED_IN_CODE.pop(id(site), None)
     return site
 
 
 def chosen_check_source(site: Site) -> str | None:
-    return str(site.check_from) if isinstance(site.check_from, _Written) else None
+    return str(site.check_from) if isinstance(site.check_from, _ExplicitValue) else None
 
 
 def _defaults(preset: str) -> dict[str, Any]:
@@ -269,7 +269,7 @@ def _toleration(given: Mapping[str, Any]) -> dict[str, Any]:
     toleration = {
         key.replace("toleration_s", "tolerationS"): value for key, value in given.items() if value is not None
     }
-    _one_of("key of a toleration", toleration, _TOLERATION_KEYS)
+    _one_of("toleration key", toleration, _TOLERATION_KEYS)
     _one_of("operator", [toleration.get("operator")], ("Exists", "Equal"))
     _one_of("effect", [toleration.get("effect")], _EFFECTS)
     if toleration.get("operator") == "Exists" and toleration.get("value"):

@@ -39,12 +39,12 @@ class Toleration(_Table):
 
 
 class Model(_Table):
-    """A GPU that the catalog lacks, or a correction of one that it has."""
+    """A GPU that is not in the catalog, or a correction to one that is."""
 
     name: str
     capability: str | None = Field(None, description='The compute capability, such as "8.6".')
-    memory_gb: float | None = Field(None, gt=0.0, description="The memory that it is sold with.")
-    vendor: str = _choice("nvidia", VENDORS, "Its maker.")
+    memory_gb: float | None = Field(None, gt=0.0, description="The advertised memory size, in GB.")
+    vendor: str = _choice("nvidia", VENDORS, "The GPU's vendor.")
     gfx: str | None = Field(None, description='The gfx target of an AMD GPU, such as "gfx942".')
     device_names: list[str] = Field([], description="Its names as the driver reports them.")
     gke: list[str] = Field([], description="Its values in GKE's accelerator label.")
@@ -53,16 +53,16 @@ class Model(_Table):
 
 
 class TorchBuild(_Table):
-    """A wheel of torch that the catalog lacks, or a correction of one that it has."""
+    """A torch wheel that is not in the catalog, or a correction to one that is."""
 
     torch: str = Field(description='The release, such as "2.17.0".')
     index: str = Field(description='The index and local version, such as "cu134".')
-    architectures: list[str] | None = Field(None, description="What `torch.cuda.get_arch_list()` gives.")
+    architectures: list[str] | None = Field(None, description="The output of `torch.cuda.get_arch_list()`.")
     arch: str = _choice("x86_64", ARCHES, "The CPU architecture.")
     pythons: list[str] | None = Field(None, description="The Python versions that have a wheel.")
     torchvision: str | None = Field(None, description="The matching torchvision.")
     torchaudio: str | None = Field(None, description="The matching torchaudio.")
-    index_url: str | None = Field(None, description="Its index, if that is not PyTorch's or the mirror.")
+    index_url: str | None = Field(None, description="The index URL, if not PyTorch's or the site's mirror.")
 
 
 class SlurmTable(_Table):
@@ -72,7 +72,7 @@ class SlurmTable(_Table):
     account: str | None = Field(None, description="The account to charge.")
     qos: str | None = Field(None, description="The quality of service.")
     time: str | None = Field(None, description='The time limit, such as "4:00:00".')
-    container_runtime: str | None = _choice(None, CONTAINER_RUNTIMES, "What runs a spec's image.")
+    container_runtime: str | None = _choice(None, CONTAINER_RUNTIMES, "The runtime that runs a spec's image.")
     gres_types: dict[str, str] = Field({}, description="The GRES type of each model, or of a `mig-` profile.")
     features: dict[str, str] = Field({}, description="The feature of the nodes that have each model.")
     partitions: dict[str, str] = Field({}, description="The partition that has each model.")
@@ -84,27 +84,27 @@ class SiteTable(_Table):
     preset: str = _choice("generic", list(PRESETS), "The kind of cluster to start from.")
     runtime_class: str | None = Field(None, description='The runtime class of GPU pods; "" for none.')
     resource_keys: dict[str, str] = Field({}, description="The resource key for each vendor.")
-    mig_strategy: str | None = _choice(None, MIG_STRATEGIES, "How MIG slices are asked for.")
+    mig_strategy: str | None = _choice(None, MIG_STRATEGIES, "How MIG slices are requested.")
     labels: str | None = _choice(None, LABEL_SCHEMES, "The labels by which nodes name their GPU.")
-    label_values: dict[str, list[str]] = Field({}, description="A model's values in that label, if unusual.")
+    label_values: dict[str, list[str]] = Field({}, description="A model's values in that label, if nonstandard.")
     model_label: str | None = Field(None, description="Any other label that names the GPU. It needs `label_values`.")
     node_selector: dict[str, str] = Field({}, description="Labels that every GPU pod's node must have.")
-    tolerations: list[Toleration] = Field([], description="Tolerations for GPU pods, beside the preset's.")
+    tolerations: list[Toleration] = Field([], description="Tolerations for GPU pods, added to the preset's.")
     pod_labels: dict[str, str] = Field({}, description="Labels for GPU pods.")
     queue: str | None = Field(None, description="Kueue's LocalQueue for GPU jobs.")
     gpus: list[str] = Field([], description="The GPU models that the cluster has.")
-    models: list[Model] = Field([], description="GPUs that the catalog lacks.")
-    builds: list[TorchBuild] = Field([], description="Builds of torch that the catalog lacks.")
-    driver: str | int | None = Field(None, description="The lowest NVIDIA driver in the cluster.")
+    models: list[Model] = Field([], description="GPUs that are not in the catalog.")
+    builds: list[TorchBuild] = Field([], description="Builds of torch that are not in the catalog.")
+    driver: str | int | None = Field(None, description="The oldest NVIDIA driver in the cluster.")
     arch: str | None = _choice(None, ARCHES, "The nodes' CPU architecture.")
     driver_library_dir: str | None = Field(None, description="Where the platform mounts libcuda.")
     wheel_mirror: str | None = Field(None, description="A mirror of PyTorch's /whl.")
     image_registry: str | None = Field(None, description="Where Flyte pushes the images that it builds.")
-    check_from: str | None = _choice(None, CHECK_SOURCES, "Where the check in front of a command comes from.")
+    check_from: str | None = _choice(None, CHECK_SOURCES, "Where a wrapped command gets the check from.")
     aliases: dict[str, str | int] = Field({}, description="The request that each `@name` stands for.")
     slurm: SlurmTable | None = None
-    avoid_failed_nodes: bool = Field(False, description="On Argo, keep a retry off the nodes where a try has failed.")
-    ignore: list[str] = Field([], description="The codes of warnings to leave out.")
+    avoid_failed_nodes: bool = Field(False, description="On Argo, never retry on a node where an attempt failed.")
+    ignore: list[str] = Field([], description="The codes of warnings to suppress.")
 
 
 class File(_Table):
@@ -155,7 +155,7 @@ def _problem(error: ErrorDetails) -> str:
     location = error["loc"]
     if "driver" in location[2:3]:  # one error for each type of the union
         return f'`{".".join(map(str, location[:3]))}` is {error["input"]!r}. Put it in quotes: "550.54.15".'
-    if "aliases" in location[2:3] and location[3:]:
+    if "aliases" in location[2:3] and len(location) > 3:
         return f'`{".".join(map(str, location[:4]))}` is {error["input"]!r}. Give a request, such as "A100:2".'
     key = ".".join(map(str, location))
     if error["type"] == "missing":
@@ -169,7 +169,7 @@ def _problem(error: ErrorDetails) -> str:
 
 
 def _keys_at(location: Sequence[str | int]) -> list[str]:
-    if location[-1:] == ("slurm",) and location[2:]:
+    if location[-1:] == ("slurm",) and len(location) > 2:
         return list(SlurmTable.model_fields)
     table: type[BaseModel] = File
     for name in location[::2]:  # names alternate with the keys and indices of their containers

@@ -11,11 +11,11 @@ from ..errors import SpecError, did_you_mean, one_of
 
 MIG_PREFIX = "mig-"
 NAME = r"\w[\w.+@-]*"
-_PARTITIONS = (rf"{NAME}(,{NAME})*", "a partition's name, such as `gpu`")
+_PARTITIONS = (rf"{NAME}(,{NAME})*", "a partition name, such as `gpu`")
 _SETTINGS = {
     "partition": _PARTITIONS,
-    "account": (r"\w[\w.+@:/-]*", "an account's name, such as `lab`"),
-    "qos": (NAME, "a QOS's name, such as `normal`"),
+    "account": (r"\w[\w.+@:/-]*", "an account name, such as `lab`"),
+    "qos": (NAME, "a QOS name, such as `normal`"),
     "time": (r"(\d+-)?\d+(:\d+){0,2}|UNLIMITED", "a time limit, such as `4:00:00` or `2-00:00:00`"),
 }
 BY_MODEL = {
@@ -38,11 +38,13 @@ def normalized(table: Mapping[str, Any], model_name: Callable[[str], str]) -> di
         elif key in _SETTINGS:
             result[key] = _matching(value, *_SETTINGS[key])
         elif not isinstance(value, Mapping):
-            raise SpecError(f'`slurm.{key}` takes a mapping by model, such as {{A100 = "a100"}}, not {value!r}.')
+            raise SpecError(
+                f'`slurm.{key}` takes a mapping keyed by GPU model, such as {{A100 = "a100"}}, not {value!r}.'
+            )
         else:
             result[key] = {
-                name if is_slice(name) else model_name(name): _matching(each, *BY_MODEL[key])
-                for name, each in value.items()
+                name if is_slice(name) else model_name(name): _matching(setting, *BY_MODEL[key])
+                for name, setting in value.items()
             }
     return result
 

@@ -14,7 +14,7 @@ class Declaration(NamedTuple):
     metavar: str
     help: str
     repeats: bool = False  # a mapping, whose flag is given once for each entry
-    in_request: bool = False  # a request such as `A100:2` can give it
+    in_request: bool = False  # a request such as `A100:2` can set it
     takes_models: bool = False  # `parse` also gets the GPUs that sites add to the catalog
 
 

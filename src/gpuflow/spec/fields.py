@@ -1,4 +1,4 @@
-"""Reading the values that people give to a spec's fields, each into one spelling."""
+"""Parsers that validate the values of a spec's fields and normalize their spelling."""
 
 from __future__ import annotations
 
@@ -14,25 +14,25 @@ from .request import mig_profile
 
 def as_text(field: str, value: object) -> str:
     if isinstance(value, float):
-        raise SpecError(f"{field}={value} is a number, which cannot tell x.1 from x.10. Put it in quotes.")
+        raise SpecError(f"{field}={value} is a number, so x.1 and x.10 would be the same. Put it in quotes.")
     return str(value).strip().lower()
 
 
-def require_known_now(what: str, value: object) -> None:
-    """Metaflow's placeholders answer to any attribute or key, and would be read as nonsense."""
+def reject_placeholders(what: str, value: object) -> None:
+    """Reject Metaflow's placeholders. They accept any attribute or key, so they would be parsed as nonsense."""
     kinds = {kind.__name__ for kind in type(value).__mro__ if kind.__module__.startswith("metaflow.")}
     if kinds & {"Config", "DelayEvaluator"}:
         raise SpecError(
-            f"{what} is a Config value, which Metaflow has not read yet. Give it to the decorator itself: "
+            f"{what} is a Config value, which Metaflow has not read yet. Pass it directly to the decorator: "
             '`@gpu(config.gpu)`, or `@gpu({"request": config.gpu, "torch": config.torch})`.'
         )
     if "Parameter" in kinds:
         raise SpecError(
-            f"{what} is a Parameter, whose value comes after the step's pod is planned. Use a Config: "
+            f"{what} is a Parameter, which has no value until after the step's pod is planned. Use a Config: "
             '`config = Config("config", default_value={"gpu": "T4"})`, then `@gpu(config.gpu)`.'
         )
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ():
-        require_known_now(f"part of {what}", item)
+        reject_placeholders(f"part of {what}", item)
 
 
 def _names(value: object) -> list[str]:
@@ -91,7 +91,7 @@ def image(value: object) -> str:
 
 
 def shm(value: object) -> str:
-    """`8GB` is taken as `8Gi`, which is what Docker's --shm-size means by it. `8G` keeps Kubernetes' meaning."""
+    """`8GB` is read as `8Gi`, as in Docker's --shm-size. `8G` keeps Kubernetes' meaning."""
     match = require_match(
         value,
         r"(\d{1,9}(?:\.\d{1,3})?) ?([MGT]|(?i:[mgt](?:i|i?b)?))",
@@ -110,7 +110,7 @@ def env(value: object) -> FrozenDict[str]:
     for name, text in value.items():
         require_match(name, r"[A-Za-z_]\w*", "the name of a variable", "`NCCL_DEBUG`")
         if isinstance(text, bool) or not isinstance(text, (str, int, float)) or "\0" in str(text):
-            raise SpecError(f"env[{name!r}] is {text!r}, which no variable can hold. Give it a string.")
+            raise SpecError(f"env[{name!r}] is {text!r}, which is not a valid value for a variable. Use a string.")
     return FrozenDict({name.strip(): str(text) for name, text in value.items()})
 
 

@@ -30,31 +30,31 @@ CheckMode: TypeAlias = Literal["strict", "warn", "off", "pedantic"]
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class GpuSpec:
-    """What a task needs, said once.
+    """A task's GPU and software requirements.
 
         GpuSpec("A100:2", torch="2.6.0")
         GpuSpec(count=1, resource_key="nvidia.com/gpu", runtime_class="nvidia", cuda="11.8")
 
-    The request is a short way to give `count`, `vendor`, `models`, `min_memory`, `mig` and `resource_key`.
-    Every value is checked here, so a mistake shows where the task is defined.
+    The request is shorthand for `count`, `vendor`, `models`, `min_memory`, `mig` and `resource_key`.
+    Every value is checked here, so a mistake is reported where the task is defined.
     """
 
     count: int = declare(whole_count, "N", "GPUs for each task; 0 is a CPU task.", default=1, in_request=True)
     vendor: str | None = declare(fields.vendor, "NAME", "nvidia, amd or intel.", in_request=True)
     models: tuple[str, ...] = declare(
-        fields.models, "A,B", "GPU models, any of which will do.", default=(), in_request=True, takes_models=True
+        fields.models, "A,B", "Acceptable GPU models.", default=(), in_request=True, takes_models=True
     )
-    min_memory: float | None = declare(gigabytes, "GB", "The least memory of each GPU.", in_request=True)
-    min_capability: str | None = declare(fields.capability, "X.Y", "The least compute capability.")
+    min_memory: float | None = declare(gigabytes, "GB", "The minimum memory of each GPU.", in_request=True)
+    min_capability: str | None = declare(fields.capability, "X.Y", "The minimum compute capability.")
     mig: str | None = declare(fields.mig, "PROFILE", "A MIG slice, such as 1g.5gb.", in_request=True)
     resource_key: str | None = declare(
-        parse_resource_key, "KEY", "The Kubernetes resource to ask for.", in_request=True
+        parse_resource_key, "KEY", "The Kubernetes resource to request.", in_request=True
     )
     runtime_class: str | None = declare(parse_runtime_class, "NAME", "The runtime class; '' for none.")
     cuda: str | None = declare(fields.cuda_version, "VERSION", "12.4 exactly, or 12 for any 12.x.")
     torch: str | None = declare(fields.torch_version, "VERSION", "2.6.0, 2.6 or latest.")
     framework: str | None = declare(fields.framework, "NAME", "torch, tensorflow, jax, cupy, rapids or onnxruntime.")
-    python: str | None = declare(fields.python_version, "VERSION", "The Python to install for.")
+    python: str | None = declare(fields.python_version, "VERSION", "The Python version to install for.")
     packages: Mapping[str, str] = declare(
         package_lists.pip_packages, "REQUIREMENT", "A pip package; repeat for more.", repeats=True
     )
@@ -69,7 +69,9 @@ class GpuSpec:
     )
     image: str | None = declare(fields.image, "IMAGE", "The container image, or the base for packages.")
     shm: str | None = declare(fields.shm, "SIZE", "The size of /dev/shm, such as 8Gi.")
-    env: Mapping[str, str] = declare(fields.env, "NAME=VALUE", "A variable; repeat for more.", repeats=True)
+    env: Mapping[str, str] = declare(
+        fields.env, "NAME=VALUE", "An environment variable; repeat for more.", repeats=True
+    )
     check: str = declare(fields.check_mode, "MODE", "strict, pedantic, warn or off.", default="strict")
     alias: str | None = declare(alias_name, "NAME", "A request that the site defines, as `@NAME`.", in_request=True)
     requirements: Requirements | None = declare(  # noqa: RUF009  # it returns a field
@@ -126,31 +128,32 @@ class GpuSpec:
 
     def _fill(self, given: Mapping[str, Any], extra_models: ExtraModels) -> None:
         for name, value in given.items():
-            fields.require_known_now(f"`{name}`", value)
+            fields.reject_placeholders(f"`{name}`", value)
         values = _read(given, extra_models)
         sizes = exact_sizes(f"{given.get('request')} {given.get('models')}")
-        if "alias" in values:  # None until the site says, so that a count of 1 can override the alias's
+        if "alias" in values:  # default to None, so that an explicit count of 1 can override the alias's count
             values.setdefault("count", None)
         vars(self).update(
             _DEFAULTS, **values, _written_models=with_sizes(values.get("models", ()), sizes, extra_models)
         )
 
     def replace(self, request: str | int | None = None, **changes: Any) -> GpuSpec:
-        """Another spec. A new request replaces all of the old one's parts, and None clears a field."""
+        """Return a modified copy. A new request replaces all parts of the old request, and None clears a field."""
         kept = self.to_dict()
         if request is not None:
             kept = {name: value for name, value in kept.items() if not FIELDS[name].in_request}
         elif changes.get("models") or vendor_of(changes.get("resource_key") or ""):
-            kept.pop("vendor", None)  # the new value tells it
+            kept.pop("vendor", None)  # the new value determines the vendor
         if self.models and (request is not None or "models" in changes):
-            kept.pop("prefer", None)  # it was an order of the old models
+            kept.pop("prefer", None)  # it ranked the old models
         return _from_mapping({**kept, **changes, "request": request}, site_models)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that are set, as JSON values. `GpuSpec(**spec.to_dict())` equals `spec`."""
         values = {name: getattr(self, name) for name in self.__dataclass_fields__} | {"models": self._written_models}
         given = {name: value for name, value in values.items() if value != _DEFAULTS[name] or name == "count"}
-        if only_lists_torch(given):  # the list gives it again, and as a field it would name the task's framework
+        # The package list restores the version, whereas `torch=` would make torch the task's framework.
+        if only_lists_torch(given):
             given.pop("torch", None)
         return {name: thaw(value) for name, value in given.items() if value is not None}
 
@@ -179,10 +182,10 @@ SpecLike: TypeAlias = GpuSpec | str | int | Mapping[str, Any]
 
 
 def as_spec(value: SpecLike, site: Site | None = None) -> GpuSpec:
-    """Wherever a spec goes, so does a request, a count, or a mapping of `GpuSpec`'s arguments."""
+    """Convert a request, a count or a mapping of `GpuSpec`'s arguments to a spec."""
     if isinstance(value, GpuSpec):
         return value
-    fields.require_known_now("the spec", value)
+    fields.reject_placeholders("the spec", value)
     if not isinstance(value, (str, int, float, Mapping)):
         raise SpecError(f'{value!r} is not a GPU spec. Give a GpuSpec, a request such as "A100:2", or a count.')
     given = value if isinstance(value, Mapping) else {"request": value}
@@ -190,7 +193,7 @@ def as_spec(value: SpecLike, site: Site | None = None) -> GpuSpec:
 
 
 def without_alias(spec: GpuSpec, site: Site) -> GpuSpec:
-    """The spec with the request that its alias stands for on this site. Parts that the spec gives itself win."""
+    """Expand the spec's alias into the request that the site defines. Fields that the spec sets take precedence."""
     if spec.alias is None:
         return spec
     if spec.alias not in site.aliases:
@@ -201,7 +204,7 @@ def without_alias(spec: GpuSpec, site: Site) -> GpuSpec:
     try:
         parts = parse_request(request, lambda: site.models)
         if "alias" in parts:
-            raise SpecError("an alias cannot stand for another. Write the request out.")
+            raise SpecError("an alias cannot refer to another alias. Write the request out.")
     except SpecError as error:
         raise SiteError(f"site `{site.name}`, alias `{spec.alias}`: {error}") from None
     if "models" in parts:
@@ -210,7 +213,7 @@ def without_alias(spec: GpuSpec, site: Site) -> GpuSpec:
 
 
 def derived(spec: GpuSpec, **values: Any) -> GpuSpec:
-    """For the planner: a copy with values that are already in their fields' form."""
+    """For the planner: a copy with values that are already parsed and normalized."""
     other = object.__new__(GpuSpec)
     vars(other).update(vars(spec), **values)
     return other
@@ -238,12 +241,12 @@ def _read(given: Mapping[str, Any], extra_models: ExtraModels) -> dict[str, Any]
         for name, field in FIELDS.items():
             if (value := section.get(name)) is not None:
                 _set_field(values, name, field.parse(value, extra_models) if field.takes_models else field.parse(value))
-    of_file = values["requirements"].lines if "requirements" in values else ()
-    is_given = "torch" in values
-    extract_pins(values, of_file if "conda" in values else (), map(project_name, of_file))
-    if is_given and "torch" in values and only_lists_torch(values):
+    file_lines = values["requirements"].lines if "requirements" in values else ()
+    has_explicit_torch = "torch" in values
+    extract_pins(values, file_lines if "conda" in values else (), map(project_name, file_lines))
+    if has_explicit_torch and "torch" in values and only_lists_torch(values):
         values["framework"] = "torch"
-    _require_agreement(values, extra_models)
+    _require_consistency(values, extra_models)
     return values
 
 
@@ -251,14 +254,16 @@ def _set_field(values: dict[str, Any], name: str, value: Any) -> None:
     old = values.setdefault(name, value)
     if old == value:
         return
-    # The rest come from an environment.yml too.
+    # An environment.yml can also set the following fields, so their values are merged.
     if name == "packages":
         values[name] = package_lists.pip_packages([*starmap(requirement, (*old.items(), *value.items()))])
     elif name == "env" and all(old.get(variable, text) == text for variable, text in value.items()):
         values[name] = FrozenDict({**old, **value})
     elif name == "env":
         variable = next(variable for variable, text in value.items() if old.get(variable, text) != text)
-        raise SpecError(f"the spec gives the variable {variable} twice, in `env` and in `variables:`. Keep one.")
+        raise SpecError(
+            f"the variable {variable} is set twice, in `env` and in the environment.yml's `variables:`. Keep one."
+        )
     elif name == "conda_channels":
         values[name] = tuple(dict.fromkeys((*old, *value)))
     elif name == "requirements":
@@ -267,8 +272,8 @@ def _set_field(values: dict[str, Any], name: str, value: Any) -> None:
         raise SpecError(f"the spec gives `{name}` twice, as {thaw(old)!r} and as {thaw(value)!r}. Keep one.")
 
 
-def _require_agreement(values: dict[str, Any], extra_models: ExtraModels) -> None:
-    """Settle the vendor, and refuse fields that contradict each other."""
+def _require_consistency(values: dict[str, Any], extra_models: ExtraModels) -> None:
+    """Determine the vendor, and reject fields that contradict each other."""
     models, preferred = (
         [model for name in values.get(field, ()) for model in find_models(name, extra_models)]
         for field in ("models", "prefer")
@@ -276,27 +281,26 @@ def _require_agreement(values: dict[str, Any], extra_models: ExtraModels) -> Non
     families = {model.family for model in models}
     if models and (other := next((model for model in preferred if model.family not in families), None)):
         raise SpecError(
-            f"`prefer` names the {other.family}, and the spec allows only {' or '.join(values['models'])}. Add it to "
-            "the request, or take it out of `prefer`."
+            f"`prefer` names the {other.family}, but the spec allows only {' or '.join(values['models'])}. Add it to "
+            "the request, or remove it from `prefer`."
         )
     claims = [(f"the {model.family}", model.vendor) for model in (*models, *preferred)]
-    claims += (
-        [(f"`{values['resource_key']}`", vendor_of(values["resource_key"]) or "")] if "resource_key" in values else []
-    )
-    claims += [(f"vendor `{values['vendor']}`", values["vendor"])] if "vendor" in values else []
+    if "resource_key" in values:
+        claims.append((f"`{values['resource_key']}`", vendor_of(values["resource_key"]) or ""))
+    if "vendor" in values:
+        claims.append((f"vendor `{values['vendor']}`", values["vendor"]))
     claims += [(f"`{name}={values[name]}`", "nvidia") for name in ("mig", "cuda", "min_capability") if name in values]
-    claims += [(f"torch {values['torch']}", vendor_of_build(values["torch"]))] if "torch" in values else []
+    if "torch" in values:
+        claims.append((f"torch {values['torch']}", vendor_of_build(values["torch"])))
     claims = [(what, vendor) for what, vendor in claims if vendor]
     for what, vendor in claims[1:]:
         if vendor != claims[0][1]:
-            raise SpecError(
-                f"{what} is for {vendor} GPUs, and {claims[0][0]} is {claims[0][1]}. Leave one of them out."
-            )
+            raise SpecError(f"{what} is for {vendor} GPUs, but {claims[0][0]} is {claims[0][1]}. Remove one of them.")
     if claims:
         values["vendor"] = claims[0][1]
     key, mig = values.get("resource_key", ""), values.get("mig")
     if mig and "/mig-" in key and not key.partition("/mig-")[2].startswith(mig.replace("+", ".")):
-        raise SpecError(f"the MIG profile `{mig}` is not that of the key `{key}`. Keep one.")
+        raise SpecError(f"the MIG profile `{mig}` does not match the resource key `{key}`. Keep one.")
     if "torch" in values and values.get("framework", "torch") != "torch":
         raise SpecError(
             f"`torch=` and `framework={values['framework']}` name two frameworks. List one in `packages` instead."

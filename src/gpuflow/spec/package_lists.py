@@ -1,4 +1,4 @@
-"""Reading a spec's lists of packages, each into a mapping from names to versions."""
+"""Parsing a spec's package lists into mappings from names to versions."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _FILE = r"[^@;\s]+\.(txt|in|toml|yml)|(.*/)?(uv|poetry)\.lock"
 
 
 def pip_packages(value: object) -> FrozenDict[str]:
-    """A bare version is exact, and "" is any."""
+    """Parse `packages`. A bare version is an exact pin, and "" allows any version."""
     lines = []
     for text in _lines("packages", value, "==", "`numpy==2.1.0`, or `name @ URL`"):
         if re.fullmatch(_FILE, text):
             raise SpecError(
-                f"`{text}` is a file, and `packages` takes packages. Use `requirements=`, or `--requirements`."
+                f"`{text}` is a file, but `packages` takes packages. Use `requirements=` or `--requirements`."
             )
         lines.append(parse_line(text))
         if lines[-1].is_option or lines[-1].hashes:
@@ -31,11 +31,11 @@ def pip_packages(value: object) -> FrozenDict[str]:
 
 
 def merged_lines(lines: Iterable[Line]) -> FrozenDict[str]:
-    """Lines for one package become one, unless they have markers or URLs."""
+    """Merge the lines for each package into one, unless they have markers or URLs."""
     found: dict[str, Line] = {}
     for line in lines:
         key = line.name if line.head and not (line.marker or line.location or line.options) else line.text
-        found[key] = _both(found[key], line) if key in found and found[key].text != line.text else line
+        found[key] = _merge_lines(found[key], line) if key in found and found[key].text != line.text else line
     packages: dict[str, str] = {}
     for line in sorted(found.values(), key=lambda line: bool(line.marker and line.name in found)):
         name, version = entry(line)
@@ -43,7 +43,7 @@ def merged_lines(lines: Iterable[Line]) -> FrozenDict[str]:
     return FrozenDict(packages)
 
 
-def _both(one: Line, other: Line) -> Line:
+def _merge_lines(one: Line, other: Line) -> Line:
     pins = [line for line in (one, other) if line.pinned]
     specifier = ",".join(dict.fromkeys(filter(None, f"{one.specifier},{other.specifier}".split(","))))
     kept = [line.specifier for line in pins if pip.allows(specifier, line.pinned)]
@@ -55,7 +55,7 @@ def _both(one: Line, other: Line) -> Line:
 
 
 def conda_packages(value: object) -> FrozenDict[str]:
-    """A version may end in `=build`."""
+    """Parse `conda`. A version may end in `=build`."""
     found: dict[str, str] = {}
     for text in _lines("conda", value, "=", "`numpy=2.1`"):
         parsed = conda.parse_match_spec(text)
@@ -70,14 +70,14 @@ def conda_packages(value: object) -> FrozenDict[str]:
 
 
 def requirements(value: object) -> Requirements:
-    """A path, or what `to_dict` gave."""
+    """Parse `requirements`: a path, or the mapping that `to_dict` returned."""
     if isinstance(value, Requirements):
         return value
     if isinstance(value, (str, os.PathLike)):
         value = current_inputs().dependency_file(os.fspath(value))
     if isinstance(value, Mapping) and "lines" in value:
         return Requirements.from_dict(value)
-    raise SpecError(f"requirements={value!r} is not a path. Give single packages to `packages`.")
+    raise SpecError(f"requirements={value!r} is not a path. List individual packages in `packages`.")
 
 
 def _lines(field: str, value: object, equals: str, example: str) -> list[str]:

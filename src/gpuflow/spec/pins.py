@@ -1,4 +1,4 @@
-"""What a spec's lists of packages say about torch, Python and CUDA. The choice of a build has to see that."""
+"""Extracting the torch, Python and CUDA versions from a spec's package lists, which the choice of a build needs."""
 
 from __future__ import annotations
 
@@ -24,55 +24,57 @@ if TYPE_CHECKING:
     from .gpu_spec import GpuSpec
 
 CONDA_TORCH = ("pytorch", "pytorch-gpu")
-CONDA_TOOLKITS = (
-    "pytorch-cuda",
-    "cudatoolkit",
-    "cuda-version",
-    "cuda-toolkit",
-    "cuda",
-)  # in the order in which they count
-_READERS = {"torch": fields.torch_version, "python": fields.python_version, "cuda": fields.cuda_version}
+# In order of precedence.
+CONDA_TOOLKITS = ("pytorch-cuda", "cudatoolkit", "cuda-version", "cuda-toolkit", "cuda")
+_PARSERS = {"torch": fields.torch_version, "python": fields.python_version, "cuda": fields.cuda_version}
 
 
 def extract_pins(values: dict[str, Any], other_lines: Sequence[str] = (), other_projects: Iterable[str] = ()) -> None:
-    """Copy those versions into their own fields. An entry stays in its list only if it says more than that.
+    """Copy the torch, Python and CUDA versions from the package lists into the spec's fields of those names.
 
-    Beside another GPU library it always does: it says that torch is only listed, and need not be the task's framework.
+    An entry stays in its list only if it carries more than the version. If another GPU library is listed, the torch
+    entry always stays, to record that torch is just a dependency and may not be the task's framework.
     """
     has_conda = bool(values.get("conda"))
     projects = [*map(project_name, (*values.get("packages", ()), *values.get("conda", ()))), *other_projects]
-    is_one_of_several = bool(gpu_libraries(projects) - {"torch"}) and values.get("framework") != "torch"
-    if is_one_of_several and values.get("count") != 0 and _keeps_cpu_torch(values, other_lines):
+    has_other_gpu_library = bool(gpu_libraries(projects) - {"torch"}) and values.get("framework") != "torch"
+    if has_other_gpu_library and values.get("count") != 0 and _keep_cpu_torch_as_package(values, other_lines):
         if has_conda:
-            values["conda"] = _lift_conda(values, True, False, True)
+            values["conda"] = _extract_conda_pins(
+                values, torch_is_from_pip=True, torch_sets_cuda=False, keeps_torch=True
+            )
         return
     lines = {name: parse_line(requirement(name, version)) for name, version in values.get("packages", {}).items()}
     if "packages" in values:
-        stays = has_conda or is_one_of_several
-        kept = {name: values["packages"][name] for name in lines if _keeps_wheel(values, lines[name], stays)}
+        keeps_torch = has_conda or has_other_gpu_library
+        kept = {name: values["packages"][name] for name in lines if _extract_pip_pin(values, lines[name], keeps_torch)}
         values["packages"] = FrozenDict(kept)
     is_from_pip = any(line.name == "torch" for line in lines.values())
-    has_own_cuda = _lift_local_version(values)
-    if "torch" in map(project_name, other_lines):  # in a lock, which the plan reads
-        is_from_pip = has_own_cuda = True
+    torch_sets_cuda = _extract_local_version(values)
+    if "torch" in map(
+        project_name, other_lines
+    ):  # torch is in a dependency file such as a lock, which the planner reads
+        is_from_pip = torch_sets_cuda = True
     if "torch" in values and (is_from_pip or not has_conda):
-        has_own_cuda |= _lift_wheels_cuda(values, list(lines.values()), other_lines, has_own_cuda)
+        torch_sets_cuda |= _extract_wheel_cuda(values, list(lines.values()), other_lines, torch_sets_cuda)
     if has_conda:
-        values["conda"] = _lift_conda(values, is_from_pip, has_own_cuda, is_one_of_several)
+        values["conda"] = _extract_conda_pins(values, is_from_pip, torch_sets_cuda, has_other_gpu_library)
 
 
 def only_lists_torch(values: Mapping[str, Any]) -> bool:
-    """Whether a spec's fields list torch beside another GPU library, and name no framework."""
+    """Whether a spec's fields list torch along with another GPU library, but name no framework."""
     listed = [*map(project_name, (*values.get("packages", ()), *values.get("conda", ())))]
     of_file = map(project_name, values["requirements"].lines if values.get("requirements") else ())
     is_listed = not {"torch", *CONDA_TORCH}.isdisjoint(listed)
     return is_listed and not values.get("framework") and bool(gpu_libraries([*listed, *of_file]) - {"torch"})
 
 
-def _keeps_cpu_torch(values: dict[str, Any], options: Sequence[str]) -> bool:
-    """Whether torch is asked for as a CPU build. It is then a package like any other, and no build is chosen."""
+def _keep_cpu_torch_as_package(values: dict[str, Any], options: Sequence[str]) -> bool:
+    """Return whether a CPU build of torch is requested. It is then an ordinary package, and no build is chosen."""
     if values.get("torch", "").endswith("+cpu"):
-        others = {name: each for name, each in values.get("packages", {}).items() if project_name(name) != "torch"}
+        others = {
+            name: version for name, version in values.get("packages", {}).items() if project_name(name) != "torch"
+        }
         values["packages"] = FrozenDict({"torch": values.pop("torch"), **others})
     lines = [requirement(*entry) for name in ("packages", "conda") for entry in values.get(name, {}).items()]
     torch = [line for line in lines if project_name(line) in ("torch", *CONDA_TORCH)]
@@ -109,7 +111,7 @@ def vendor_of_build(torch: str) -> str:
 
 
 def torch_index(line: Line) -> tuple[str, str] | None:
-    """The URL and the name, such as `cu124` or `nightly/cu128`, if the line gives an index like PyTorch's."""
+    """The URL and the name, such as `cu124` or `nightly/cu128`, if the line sets a PyTorch index or a mirror."""
     url = next((value for name, value in line.options if name.endswith("index-url")), "")
     name = torch_index_name(url)
     return (url, name) if name else None
@@ -120,21 +122,24 @@ def torch_indexes(pip_options: Sequence[str]) -> list[str]:
     return [*dict.fromkeys(index[1] for index in found if index)]
 
 
-def _keeps_wheel(values: dict[str, Any], line: Line, stays: bool) -> bool:
-    """A marker waits for the plan, which knows the target."""
+def _extract_pip_pin(values: dict[str, Any], line: Line, keeps_torch: bool) -> bool:
+    """Copy a torch line's version to `torch`, and return whether the line stays in `packages`.
+
+    A line with a marker is left to the planner, which knows the target platform.
+    """
     if line.name != "torch" or line.location or line.marker:
         return True
     series = re.fullmatch(r"==(\d+\.\d+)\.\*", line.specifier)
     _refine(values, "torch", line.pinned or (series[1] if series else "latest"))
     is_open = not (line.pinned or series) or "," in line.specifier
-    return is_open or stays or "[" in line.head  # beside conda, the entry says that torch comes from pip
+    return is_open or keeps_torch or "[" in line.head  # with conda, the entry records that torch comes from pip
 
 
-def _lift_local_version(values: dict[str, Any]) -> bool:
-    """Returns whether it gave the CUDA version."""
+def _extract_local_version(values: dict[str, Any]) -> bool:
+    """Move a local version such as `+cu124` from `torch` to `cuda`. Return whether that set the CUDA version."""
     version, _, local = values.get("torch", "").partition("+")
     if local == "cpu" and values.get("count") != 0:
-        raise SpecError(f"torch {values['torch']} is the CPU build, but the task needs a GPU. Leave out `+cpu`.")
+        raise SpecError(f"torch {values['torch']} is the CPU build, but the task needs a GPU. Remove `+cpu`.")
     is_cuda = bool(re.fullmatch(r"cu1\d\d", local))
     if is_cuda:
         _refine(values, "cuda", local)
@@ -143,46 +148,52 @@ def _lift_local_version(values: dict[str, Any]) -> bool:
     return is_cuda
 
 
-def _lift_wheels_cuda(values: dict[str, Any], lines: Sequence[Line], options: Sequence[str], is_known: bool) -> bool:
-    """From a companion's local version, or from the one index of PyTorch's on which pip would find this torch."""
-    own = [(line.pinned or "").partition("+")[2] for line in lines if line.name in COMPANIONS and not line.marker]
+def _extract_wheel_cuda(values: dict[str, Any], lines: Sequence[Line], options: Sequence[str], is_known: bool) -> bool:
+    """Set `cuda` from a companion's local version, or from the only PyTorch index if it has this torch.
+
+    Return whether a CUDA version was found.
+    """
+    local_versions = [
+        (line.pinned or "").partition("+")[2] for line in lines if line.name in COMPANIONS and not line.marker
+    ]
     indexes = torch_indexes(options)
     if len(indexes) == 1 and not is_known and "+" not in values["torch"] and has_build(values["torch"], indexes[0]):
         if indexes == ["cpu"] and values.get("count") != 0:
-            raise SpecError("the `cpu` index gives the CPU build of torch, but the task needs a GPU. Take it out.")
-        own += indexes
-    found = [local for local in own if re.fullmatch(r"cu1\d\d", local)]
+            raise SpecError(
+                "the `cpu` index gives the CPU build of torch, but the task needs a GPU. Remove that index."
+            )
+        local_versions += indexes
+    found = [local for local in local_versions if re.fullmatch(r"cu1\d\d", local)]
     for local in found:
         _refine(values, "cuda", local)
     return bool(found)
 
 
-def _lift_conda(
-    values: dict[str, Any], torch_is_from_pip: bool, has_own_cuda: bool, keeps_torch: bool
+def _extract_conda_pins(
+    values: dict[str, Any], torch_is_from_pip: bool, torch_sets_cuda: bool, keeps_torch: bool
 ) -> FrozenDict[str]:
     kept = {}
     for name, given in values["conda"].items():
         (version, build), project = conda.split_build(given), project_name(name)
         if project in CONDA_TORCH and not torch_is_from_pip:
-            exact = f"{version[2:]}.0" if re.fullmatch(r"==\d+\.\d+", version) else _plain(version)
+            exact = f"{version[2:]}.0" if re.fullmatch(r"==\d+\.\d+", version) else _exact_version(version)
             _refine(values, "torch", exact if exact and "." in exact else "latest")
-            # conda-forge's builds from CUDA 12 on serve every minor. PyTorch's own are written with a dot.
+            # conda-forge's builds from CUDA 12 on work with every minor. PyTorch's build strings have a dot.
             if cuda := re.search(r"cuda(1\d\.\d)|cuda(11)(\d)|cuda(1\d)", build):
                 _refine(values, "cuda", ".".join(filter(None, cuda.groups())))
-                has_own_cuda = True
+                torch_sets_cuda = True
             if name == "pytorch" and not (build or keeps_torch) and (not version or "." in (exact or "")):
                 continue
-        elif project == "python" and re.match(r"3\.\d", _plain(version) or ""):
-            _refine(values, "python", _plain(version) or "")
+        elif project == "python" and re.match(r"3\.\d", _exact_version(version) or ""):
+            _refine(values, "python", _exact_version(version) or "")
             if name == "python" and not build:
                 continue
         kept[name] = given
-    for name, cuda_version in () if has_own_cuda else conda_toolkits(kept):
-        if (
-            project_name(name) not in CONDA_TOOLKITS[:3] and "cuda" in values
-        ):  # a compiler, which need not be the task's CUDA
+    for name, cuda_version in () if torch_sets_cuda else conda_toolkits(kept):
+        # The other toolkit packages are compilers, whose version need not be the task's CUDA version.
+        if project_name(name) not in CONDA_TOOLKITS[:3] and "cuda" in values:
             break
-        # A wheel brings its own CUDA, so conda's is only the first choice.
+        # A wheel brings its own CUDA, so conda's version is only a preference.
         if not torch_is_from_pip or has_build(values.get("torch", "latest"), "cu" + cuda_version.replace(".", "")):
             _refine(values, "cuda", cuda_version)
             is_added_again = name == "cuda-version" and conda.has_conda_forge(values.get("conda_channels", ()))
@@ -198,17 +209,20 @@ def conda_toolkits(packages: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         for name in [name for name in packages if project_name(name) == toolkit]:
             with suppress(SpecError):
                 label = re.search(r"/label/cuda-([\d.]+)::", name)
-                yield name, fields.cuda_version(label[1] if label else _plain(conda.split_build(packages[name])[0]))
+                yield (
+                    name,
+                    fields.cuda_version(label[1] if label else _exact_version(conda.split_build(packages[name])[0])),
+                )
 
 
-def _plain(version: str) -> str | None:
+def _exact_version(version: str) -> str | None:
     match = re.fullmatch(r"(?:==)?(\d+(?:\.\d+){0,2})(\.?\*)?", version)
     return match[1] if match else None
 
 
 def _refine(values: dict[str, Any], field: str, given: str) -> None:
-    """Of two versions that agree, such as 2.6 and 2.6.0, keep the more exact."""
-    new, old = _READERS[field](given), values.get(field, "latest")
+    """Set a version field. If it already has a compatible value, such as 2.6 for 2.6.0, keep the more precise one."""
+    new, old = _PARSERS[field](given), values.get(field, "latest")
     if old == "latest" or new.startswith((f"{old}.", f"{old}+")):
         values[field] = new
     elif new not in ("latest", old) and not old.startswith((f"{new}.", f"{new}+")):

@@ -1,4 +1,4 @@
-"""The request grammar: tokens split by `:`, in any order, told apart by their shape.
+"""The request grammar: tokens separated by `:`, in any order, and recognized by their form.
 
 2   T4   A100:2   A100-80GB:4   a100:80gb:4   L4,A10G   24GB+:2   amd:MI300X:8   mig-1g.5gb   @large
 """
@@ -15,7 +15,7 @@ from ..catalog.resource_keys import parse_resource_key
 from ..errors import SpecError, require_match
 from ..site.site import ALIAS_NAME
 
-MAX_COUNT = 128  # for one task; anything above is a model's number
+MAX_COUNT = 128  # for one task; a larger number is probably a model number
 
 _MIG = re.compile(r"(?:mig[-_ ]?)?((?:\d+c\.)?\d+g\.\d+gb(?:\+\w+)?)", re.IGNORECASE)
 _MEMORY = re.compile(r"(\d{1,4}(?:\.\d+)?) ?g(?:i?b|i)?(\+?)", re.IGNORECASE | re.ASCII)
@@ -23,7 +23,7 @@ _KINDS = {"min_memory": "memory", "memory": "memory", "resource_key": "resource 
 
 
 def parse_request(text: str, extra_models: ExtraModels = tuple) -> dict[str, Any]:
-    """The fields of a `GpuSpec` that a request gives."""
+    """The fields of a `GpuSpec` that a request sets."""
     parts: dict[str, Any] = {}
     spans: dict[str, tuple[int, int]] = {}
     for token, span in _split(text, ":", 0):
@@ -31,14 +31,16 @@ def parse_request(text: str, extra_models: ExtraModels = tuple) -> dict[str, Any
         kind = _KINDS.get(field, field)
         if kind in spans:
             hint = "Put alternatives in one token: `L4,A10G`." if field == "models" else "Keep one."
-            raise _at(text, span, f"the request gives the {kind} twice. {hint}")
+            raise _error_at(text, span, f"the request gives the {kind} twice. {hint}")
         if field:
             parts[field], spans[kind] = value, span
     if "memory" in parts:
         try:
-            parts["models"] = _of_size(parts.get("models", ()), parts.pop("memory"), parts.get("vendor"), extra_models)
+            parts["models"] = _models_with_size(
+                parts.get("models", ()), parts.pop("memory"), parts.get("vendor"), extra_models
+            )
         except SpecError as error:
-            raise _at(text, spans["memory"], str(error)) from None
+            raise _error_at(text, spans["memory"], str(error)) from None
     return parts
 
 
@@ -53,7 +55,7 @@ def _classify(token: str, span: tuple[int, int], text: str, extra_models: ExtraM
     try:
         field, value = _classify_by_shape(token)
     except SpecError as error:
-        raise _at(text, span, str(error)) from None
+        raise _error_at(text, span, str(error)) from None
     if field != "models":
         return field, value
     names = []
@@ -61,7 +63,7 @@ def _classify(token: str, span: tuple[int, int], text: str, extra_models: ExtraM
         try:
             names.append(model_name(name, extra_models))
         except SpecError as error:
-            raise _at(text, name_span, str(error)) from None
+            raise _error_at(text, name_span, str(error)) from None
     return field, tuple(dict.fromkeys(names))
 
 
@@ -94,10 +96,10 @@ def whole_count(value: object) -> int:
             dict.fromkeys(f"`{model.family}`" for model in GPUS if text in re.findall(r"\d+", model.family))
         )
         hint = f"Did you mean {models}?" if models else "The count is for one task or worker."
-        raise SpecError(f"`{text}` is too many for a count of GPUs. {hint}")
+        raise SpecError(f"`{text}` is too large for a count of GPUs. {hint}")
     if re.fullmatch(r"\d*\.\d+|\d+/\d+", text):
         raise SpecError(
-            f"`{text}` is not a whole number of GPUs. For part of one, ask for a MIG slice (`mig-1g.5gb`) or a "
+            f"`{text}` is not a whole number of GPUs. For part of a GPU, request a MIG slice (`mig-1g.5gb`) or a "
             "shared key (`nvidia.com/gpu.shared`)."
         )
     raise SpecError(f"`{text}` is not a count of GPUs. Give one whole number, or 0 for a CPU task.")
@@ -121,12 +123,12 @@ def gigabytes(value: object) -> float:
 
 
 def exact_sizes(text: str) -> frozenset[float]:
-    """The sizes in a request or in models' names, other than minimums and MIG profiles."""
+    """The sizes in a request or in model names, other than minimums and MIG profiles."""
     return frozenset(map(float, re.findall(r"(?i)(?<![a-z\d.])(\d{1,4}) ?g(?:i?b|i)?\b(?![+.])", text, re.ASCII)))
 
 
 def with_sizes(names: Sequence[str], sizes: Collection[float], extra_models: ExtraModels) -> tuple[str, ...]:
-    """Each model's name, with its size if that is one of `sizes` and the name does not say it already."""
+    """Append the memory size to each model name that lacks one, if that size is in `sizes`."""
 
     def written(name: str) -> str:
         found = find_models(name, extra_models)
@@ -136,20 +138,23 @@ def with_sizes(names: Sequence[str], sizes: Collection[float], extra_models: Ext
     return tuple(map(written, names) if sizes else names)
 
 
-def _of_size(names: Sequence[str], size: float, vendor: str | None, extra_models: ExtraModels) -> tuple[str, ...]:
-    """A size without `+` is exact, and picks among the named models, or else among all of the vendor's."""
+def _models_with_size(
+    names: Sequence[str], size: float, vendor: str | None, extra_models: ExtraModels
+) -> tuple[str, ...]:
+    """The models with exactly this memory size, among the named models or, if none is named, all of the vendor's."""
     named = [model for name in names for model in find_models(name, extra_models)]
     pool = named or [model for model in USUAL_GPUS if model.vendor == (vendor or "nvidia")]
     found = tuple(model.name for model in pool if model.memory_gb == size or (named and model.memory_gb is None))
     if not found:
         sizes = sorted({model.memory_gb for model in named if model.memory_gb})
-        has = f" It comes with {' or '.join(f'{each:g}GB' for each in sizes)}." if sizes else ""
+        available = f" It comes with {' or '.join(f'{gb:g}GB' for gb in sizes)}." if sizes else ""
         raise SpecError(
-            f"no {' or '.join(names) or 'known GPU'} has exactly {size:g} GB.{has} For a minimum, write `{size:g}GB+`."
+            f"no {' or '.join(names) or 'known GPU'} has exactly {size:g} GB.{available} "
+            f"For a minimum, write `{size:g}GB+`."
         )
     return found
 
 
-def _at(text: str, span: tuple[int, int], message: str) -> SpecError:
+def _error_at(text: str, span: tuple[int, int], message: str) -> SpecError:
     start, end = span
     return SpecError(f"{message}\n    {text}\n    {' ' * start}{'^' * max(1, end - start)}")
