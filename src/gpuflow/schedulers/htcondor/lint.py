@@ -1,4 +1,4 @@
-"""Rules on HTCondor's submit files."""
+"""Lint rules for HTCondor submit files."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def check_submit_file(text: str, site: Site) -> Iterator[Location]:
         queued = job.commands.get(_REQUEST)
         typos = [name for name in _MISSPELT if name in job.commands and name not in macros]
         for name in typos:
-            message = f"`{name}` is not a submit command, and condor_submit only warns."
+            message = f"`{name}` is not a submit command, but condor_submit only warns about it."
             fault = Fault(message, severity=WARNING if _REQUEST in job.commands else None)
             yield Location(job.commands[name].line, causes.INVALID_RESOURCE_NAME, fault)
         if _REQUEST in job.commands:
@@ -51,7 +51,7 @@ def check_submit_file(text: str, site: Site) -> Iterator[Location]:
             yield from _check_image(job, site)
             yield from check_job(_record(job))
         elif not typos:
-            yield from _check_constraints_alone(job)
+            yield from _check_constraints_without_request(job)
 
 
 def _check_late_request(end: QueueStatement, queued: Command | None) -> Iterator[Location]:
@@ -64,12 +64,13 @@ def _check_late_request(end: QueueStatement, queued: Command | None) -> Iterator
 def _record(job: QueueStatement) -> JobRecord:
     parts = [name for name in ("executable", "arguments") if name in job.commands]
     text = re.sub("[\"']", "", " ".join(map(job.expanded, parts)).rpartition(" gpuflow ")[2])
-    count, is_parallel = job.expanded(_REQUEST), "machine_count" in job.commands
+    count = job.expanded(_REQUEST)
+    nodes = 0 if "machine_count" in job.commands else 1  # 0 means unknown
     return JobRecord(
-        [job_record.Command(job.commands[name].line, text, nodes=int(not is_parallel)) for name in parts[-1:]],
-        int(count) if re.fullmatch("[0-9]{1,6}", count) else 0,
-        int(not is_parallel),
-        "`request_gpus`",
+        commands=[job_record.Command(job.commands[name].line, text, nodes=nodes) for name in parts[-1:]],
+        gpus=int(count) if re.fullmatch("[0-9]{1,6}", count) else 0,
+        nodes=nodes,
+        request="`request_gpus`",
     )
 
 
@@ -86,20 +87,20 @@ def _check_request(job: QueueStatement) -> Iterator[Location]:
         yield Location(job.commands["gpus_minimum_memory"].line, causes.GPU_MEMORY_WITHOUT_UNIT, fault)
 
 
-def _check_constraints_alone(job: QueueStatement) -> Iterator[Location]:
+def _check_constraints_without_request(job: QueueStatement) -> Iterator[Location]:
     if name := next((name for name in _CONSTRAINTS if name in job.commands), None):
-        message = f"`{name}` does nothing without `request_gpus`, and the job runs with no GPU."
+        message = f"`{name}` does nothing without `request_gpus`, so the job runs with no GPU."
         fault = Fault(message, severity=WARNING if job.has_include else None)
         yield Location(job.commands[name].line, causes.GPU_REQUEST_DROPPED, fault)
 
 
 def _check_image(job: QueueStatement, site: Site) -> Iterator[Location]:
-    """Against the oldest GPU that the job accepts."""
+    """Check the image against the GPUs at or above the job's minimum compute capability."""
     limits = " ".join(job.expanded(name) for name in ("require_gpus", "requirements") if name in job.commands)
-    least = re.findall(r"(?i)Capability\s*>=?\s*(\d{1,2}(?:\.\d)?)", "" if "||" in limits else limits)
+    minimums = re.findall(r"(?i)Capability\s*>=?\s*(\d{1,2}(?:\.\d)?)", "" if "||" in limits else limits)
     if "gpus_minimum_capability" in job.commands:
-        least += re.findall(r"^\d{1,2}(?:\.\d)?$", job.expanded("gpus_minimum_capability"))
-    capability = max(least, key=float, default=None)
+        minimums += re.findall(r"^\d{1,2}(?:\.\d)?$", job.expanded("gpus_minimum_capability"))
+    capability = max(minimums, key=float, default=None)
     gpus = [gpu for gpu in site_gpus(site) if (gpu.sm or 0) >= capability_number(capability or "0")]
     for name in (name for name in ("container_image", "docker_image") if name in job.commands):
         image, line = job.expanded(name), job.commands[name].line
@@ -119,6 +120,7 @@ def _check_environment(job: QueueStatement) -> Iterator[Location]:
         yield Location(line, driver.stub_libcuda, Fault(f"{stubs} is on LD_LIBRARY_PATH.", severity=WARNING))
     if "CUDA_VISIBLE_DEVICES" in variables:
         fault = Fault(
-            "The job sets CUDA_VISIBLE_DEVICES, which is how HTCondor names the assigned GPU.", severity=WARNING
+            "The job sets CUDA_VISIBLE_DEVICES, but HTCondor uses that variable to pass the assigned GPU.",
+            severity=WARNING,
         )
         yield Location(line, access.visible_devices_wrong, fault)

@@ -1,4 +1,4 @@
-"""HTCondor behind the schedulers' interface."""
+"""The `Scheduler` implementation for HTCondor."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class HTCondor(Scheduler):
     settings = frozenset(
         {
             *("count", "min_memory", "min_capability", "mig", "image", "env", "arch", "check_from"),
-            # It matches on the GPUs' own properties, and a retry avoids the failed machine anyway.
+            # Accepted but not needed: HTCondor matches on GPU properties, and a retry always avoids the failed machine.
             *("preset", "labels", "label_values", "model_label", "mig_strategy", "avoid_failed_nodes"),
             "driver_library_dir",
         }

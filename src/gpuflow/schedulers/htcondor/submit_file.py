@@ -22,10 +22,10 @@ class QueueStatement(NamedTuple):
 
     commands: dict[str, Command]
     has_include: bool
-    is_past_end: bool = False  # it stands for the end of the file, after the last `queue`
+    is_past_end: bool = False  # True for the state at the end of the file, after the last `queue`
 
     def expanded(self, name: str) -> str:
-        """A value with the file's own macros filled in. Those that it does not define for sure stay as they are."""
+        """A value with the file's macros expanded. Conditional macros, and undefined ones with no default, are kept."""
 
         def replacement(match: re.Match[str]) -> str:
             command = self.commands.get(match[1].lower())
@@ -61,7 +61,10 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def read_submit_file(text: str) -> Iterator[QueueStatement]:
-    """What each `queue` would submit. Each is a view that the next one changes. The last is the file's end."""
+    """Yield the commands in force at each `queue`, and then at the end of the file.
+
+    The results share one `commands` dict, so use each result before taking the next.
+    """
     commands: dict[str, Command] = {}
     depth, has_include, has_queue = 0, False, False
     for number, line in _logical_lines(text):
@@ -70,15 +73,19 @@ def read_submit_file(text: str) -> Iterator[QueueStatement]:
         if equals and re.fullmatch(r"[+\w.]+", name.strip()):
             # `+RequestGPUs`, `MY.RequestGPUs` and `request_gpus` all set the same attribute.
             name = re.sub(r"^(\+|my\.)?requestgpus$", "request_gpus", name.strip().lower())
-            commands[name] = Command(value.strip(), number, depth > 0)
+            commands[name] = Command(value.strip(), number, is_conditional=depth > 0)
         elif keyword == "queue":
             has_queue = True
-            # Its variables are commands too, with another value for each job.
-            listed = re.split(r"(?i)\s(?:from|in|matching)\b", line, maxsplit=1)
-            for variable in re.findall(r"\w+", listed[0].lower())[1:] if listed[1:] else ():
-                commands[variable] = Command(f"$({variable})", number, True)
+            # The variables of a `queue` statement are commands too, with a different value for each job.
+            parts = re.split(r"(?i)\s(?:from|in|matching)\b", line, maxsplit=1)
+            for variable in re.findall(r"\w+", parts[0].lower())[1:] if len(parts) > 1 else ():
+                commands[variable] = Command(f"$({variable})", number, is_conditional=True)
             yield QueueStatement(commands, has_include)
         else:
-            depth += (keyword == "if") - (keyword == "endif")
+            if keyword == "if":
+                depth += 1
+            elif keyword == "endif":
+                depth -= 1
             has_include |= keyword in ("include", "use")
-    yield QueueStatement(commands, has_include, has_queue)  # a `queue` may be given on the command line
+    # A file with no `queue` still describes a job, because `queue` may be given on the command line.
+    yield QueueStatement(commands, has_include, is_past_end=has_queue)
