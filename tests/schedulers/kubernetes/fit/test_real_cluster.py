@@ -87,7 +87,12 @@ def test_fit_agrees_with_the_scheduler_on_seeded_random_clusters(cluster, fit):
             ["more-gpus-than-any-node", "insufficient-cpu-or-memory", "missing-toleration"],
             "team:NoSchedule is on 1 node",
         ),
-        ([{"resources": {GPU: 1}}], ["1", "--runtime-class", "nvidia"], ["runtime-class-not-found"], "it has none"),
+        (
+            [{"resources": {GPU: 1}}],
+            ["1", "--runtime-class", "nvidia"],
+            ["runtime-class-not-found"],
+            "runtime classes: none",
+        ),
         (
             [{"resources": {GPU: 8}, "labels": {f"{GPU}.sharing-strategy": "mps"}}],
             ["2"],
@@ -170,9 +175,9 @@ def test_with_few_rights_it_says_what_it_could_not_see(cluster, fit, cli):
     cluster.write_kubeconfig(Path(os.environ["KUBECONFIG"]), user="limited")
     result = fit("1")
     assert (result["codes"], result["fits_now"]) == (["cluster-not-seen w"], None)
-    assert all(said in str(result) for said in ("nodes may not be listed", "no dry run"))
+    assert all(said in str(result) for said in ("not allowed to list nodes", "no dry run"))
     done = cli("site", "detect")
-    assert (done.exit_code, done.stdout, "may not list" in done.stderr) == (1, "", True)
+    assert (done.exit_code, done.stdout, "not allowed to list" in done.stderr) == (1, "", True)
 
 
 def test_lists_are_read_to_their_last_page(cluster, fit):

@@ -176,7 +176,7 @@ def test_a_web_server_is_not_taken_for_a_cluster(cli):
 @pytest.mark.parametrize(
     ("arguments", "text", "said"),
     [
-        (["-"], "kind: Service", "holds no pod"),
+        (["-"], "kind: Service", "contains no pod"),
         (
             ["-"],
             "spec: {nodeSelector: {a: true}, containers: [{image: i}]}",

@@ -10,17 +10,17 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from ....errors import ClusterError, InputError, missing_extra
-from .deadline import within
+from .deadline import call_with_timeout
 from .kubeconfig import load_settings
 
 NODES, RUNTIME_CLASSES = "/api/v1/nodes", "/apis/node.k8s.io/v1/runtimeclasses"
-_PAGE = 500
-_UNAUTHORIZED, FORBIDDEN, NOT_FOUND, _GONE, _TOO_MANY = 401, 403, 404, 410, 429
-_WAITS = (0.25, 0.5, 1, 2)  # in seconds, before each retry, unless the server says how long
+_PAGE_SIZE = 500
+_UNAUTHORIZED, FORBIDDEN, NOT_FOUND, _GONE, _TOO_MANY_REQUESTS = 401, 403, 404, 410, 429
+_RETRY_WAITS = (0.25, 0.5, 1, 2)  # in seconds, before each retry, unless the server sends Retry-After
 
 
 class RefusedError(ClusterError):
-    """The API server understood a request, and said no."""
+    """The API server understood a request but rejected it."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -28,11 +28,11 @@ class RefusedError(ClusterError):
 
 
 class _ExpiredError(ClusterError):
-    """The server no longer has the snapshot that a list's next page is of."""
+    """A paginated list's `continue` token has expired."""
 
 
 class Cluster:
-    """Objects come as plain dicts: the client's own models are slow to build, and drop unknown fields.
+    """Returns plain dicts, because the kubernetes package's models are slow to build and drop unknown fields.
 
     `timeout` is the deadline for each object or list, with all its pages and retries.
     """
@@ -47,7 +47,7 @@ class Cluster:
         self._connections = client.ApiClient(self._settings).rest_client.pool_manager
         self._timeout = timeout
         self.namespace = namespace or default_namespace
-        self.chose_namespace = namespace is not None
+        self.has_explicit_namespace = namespace is not None
 
     def path(self, *parts: str, namespace: str | None = None, api: str = "v1") -> str:
         """The path of an object in a namespace. `api` is its `apiVersion`."""
@@ -63,26 +63,26 @@ class Cluster:
     def items(self, path: str, **query: object) -> Iterator[dict[str, Any]]:
         deadline, token = time.monotonic() + self._timeout, ""
         seen: set[object] = set()
-        repeated: set[object] = set()
+        already_yielded: set[object] = set()
         while True:
             try:
-                asked = {"limit": _PAGE, **query, **({"continue": token} if token else {})}
-                page = self._json(self.request("GET", path, asked, deadline=deadline))
+                page_query = {"limit": _PAGE_SIZE, **query, **({"continue": token} if token else {})}
+                page = self._json(self.request("GET", path, page_query, deadline=deadline))
             except _ExpiredError:
                 if not token:
                     raise
-                token, repeated = "", set(seen)
+                token, already_yielded = "", set(seen)
                 continue
             for item in self._items_of(page):
                 identity = item["metadata"].get("namespace"), item["metadata"].get("name")
                 seen.add(identity)
-                if identity not in repeated:
+                if identity not in already_yielded:
                     yield item
             if not (token := (page.get("metadata") or {}).get("continue") or ""):
                 return
 
     def visible_items(self, path: str, **query: object) -> list[dict[str, Any]] | None:
-        """None if the user may not list these, or the cluster has no such kind."""
+        """List the items. Return None if the user is not allowed to, or if the cluster has no such kind."""
         try:
             return list(self.items(path, **query))
         except RefusedError:
@@ -91,7 +91,7 @@ class Cluster:
     def served_items(
         self, apis: Sequence[str], resource: str, namespace: str | None = None, **query: object
     ) -> list[dict[str, Any]] | None:
-        """`visible_items`, in the first of these API versions that the cluster serves."""
+        """Like `visible_items`, using the first of these API versions that the cluster serves."""
         for api in apis:
             path = self.path(resource, namespace=namespace, api=api) if namespace else f"{api_path(api)}/{resource}"
             if (found := self.visible_items(path, **query)) is not None:
@@ -99,7 +99,7 @@ class Cluster:
         return None
 
     def admit(self, pod: Mapping[str, Any], namespace: str) -> dict[str, Any]:
-        """The pod as admission would store it. Nothing is stored."""
+        """Return the pod as admission would store it. This is a dry run, so nothing is stored."""
         path = self.path("pods", namespace=namespace)
         admitted = self._json(self.request("POST", path, {"dryRun": "All"}, json.dumps(pod)))
         if not isinstance(admitted.get("spec"), dict):
@@ -111,11 +111,11 @@ class Cluster:
     ) -> bytes:
         host, deadline = self._settings.host, deadline or time.monotonic() + self._timeout
         url = f"{host.rstrip('/')}{path}?{urlencode(query)}"
-        for usual_wait in (*_WAITS, self._timeout):
+        for default_wait in (*_RETRY_WAITS, self._timeout):
             response = self._send(method, url, body, deadline)
-            asked_wait = response.headers.get("Retry-After", "")
-            wait = int(asked_wait) if asked_wait.isdecimal() else usual_wait
-            if (response.status < 500 and response.status != _TOO_MANY) or time.monotonic() + wait >= deadline:
+            retry_after = response.headers.get("Retry-After", "")
+            wait = int(retry_after) if retry_after.isdecimal() else default_wait
+            if (response.status < 500 and response.status != _TOO_MANY_REQUESTS) or time.monotonic() + wait >= deadline:
                 break
             time.sleep(wait)
         if response.status < 300:
@@ -126,21 +126,21 @@ class Cluster:
             raise self._not_kubernetes()
         if response.status in (400, FORBIDDEN, NOT_FOUND, 422):
             raise RefusedError(response.status, _message(response.data))
-        kind = _ExpiredError if response.status == _GONE else ClusterError
-        raise kind(f"{host} answered {response.status}: {_message(response.data)} Try again.")
+        error_class = _ExpiredError if response.status == _GONE else ClusterError
+        raise error_class(f"{host} answered {response.status}: {_message(response.data)} Try again.")
 
     def _send(self, method: str, url: str, body: str | None, deadline: float) -> Any:
         from urllib3.exceptions import HTTPError
 
         def send() -> Any:
-            headers = {each["key"]: each["value"] for each in self._settings.auth_settings().values() if each["value"]}
+            headers = {auth["key"]: auth["value"] for auth in self._settings.auth_settings().values() if auth["value"]}
             headers |= {"Content-Type": "application/json", "Accept-Encoding": "gzip"}
             return self._connections.request(
                 method, url, body=body, headers=headers, timeout=self._timeout, retries=False
             )
 
         try:
-            return within(deadline - time.monotonic(), send)
+            return call_with_timeout(deadline - time.monotonic(), send)
         except (HTTPError, OSError) as error:
             raise ClusterError(
                 f"no answer from {self._settings.host}: {error.__cause__ or error}. Check the kubeconfig's context "
@@ -156,7 +156,7 @@ class Cluster:
     def _items_of(self, page: dict[str, Any]) -> list[dict[str, Any]]:
         items = page.get("items") or []
         is_list = "items" in page and str(page.get("kind", "List")).endswith("List") and isinstance(items, list)
-        if not is_list or not all(isinstance(each, dict) and isinstance(each.get("metadata"), dict) for each in items):
+        if not is_list or not all(isinstance(item, dict) and isinstance(item.get("metadata"), dict) for item in items):
             raise self._not_kubernetes()
         return items
 

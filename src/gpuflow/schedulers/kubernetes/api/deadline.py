@@ -1,4 +1,4 @@
-"""A deadline for a blocking call. A socket's timeout starts again with each byte that arrives."""
+"""A deadline for a blocking call. A socket timeout is not enough, because it restarts with every byte received."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 
-def within(seconds: float, call: Callable[[], Result]) -> Result:
+def call_with_timeout(seconds: float, call: Callable[[], Result]) -> Result:
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -20,7 +20,7 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
             outcome.set_exception(error)
 
     if seconds > 0:
-        threading.Thread(target=run, daemon=True).start()  # an executor's thread would hold up the exit
+        threading.Thread(target=run, daemon=True).start()  # an executor's thread would block the process's exit
     if not wait([outcome], max(0, seconds)).done:
-        raise TimeoutError("it did not finish in time")
+        raise TimeoutError("the request did not finish in time")
     return outcome.result()

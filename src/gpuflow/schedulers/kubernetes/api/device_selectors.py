@@ -1,6 +1,6 @@
-"""A claim's CEL selectors, as far as people use CEL to choose a GPU: its attributes and capacity, compared.
+"""Evaluating the subset of CEL that claims use to choose a GPU: comparisons of device attributes and capacity.
 
-That part of CEL has Python's syntax, but for its three logical operators.
+That subset has the same syntax as Python, except for its three logical operators.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any
 from ....formats.quantity import parse_quantity
 from .devices import Device
 
-_LOGIC = {"&&": " and ", "||": " or ", "!": " not ", "\n": " "}
+_TO_PYTHON = {"&&": " and ", "||": " or ", "!": " not ", "\n": " "}
 _TOKENS = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|&&|\|\||!(?!=)|\n""")
 _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,
@@ -30,11 +30,11 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 
 
 class UnsupportedSelectorError(Exception):
-    """It uses more of CEL than is read here."""
+    """The selector uses CEL that this module does not support."""
 
 
 class SelectorError(Exception):
-    """The scheduler fails on it, and then places the pod on no node at all."""
+    """The selector raises an error in the scheduler, which then does not place the pod on any node."""
 
 
 def _version(text: str) -> tuple[int, ...]:
@@ -46,7 +46,7 @@ def _version(text: str) -> tuple[int, ...]:
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "quantity": parse_quantity,
     "semver": _version,
-    "compareTo": lambda one, other: (one > other) - (one < other),
+    "compareTo": lambda left, right: (left > right) - (left < right),
     "isGreaterThan": operator.gt,
     "isLessThan": operator.lt,
     "matches": lambda text, pattern: bool(re.search(pattern, text)),
@@ -62,7 +62,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def selects(expression: str, device: Device) -> bool:
     try:
-        return _value(_parse(expression), device) is True
+        return _evaluate(_parse(expression), device) is True
     except (SyntaxError, TypeError, ValueError, IndexError, RecursionError, re.error) as error:
         raise UnsupportedSelectorError from error
 
@@ -70,26 +70,26 @@ def selects(expression: str, device: Device) -> bool:
 @lru_cache(maxsize=64)
 def _parse(expression: str) -> ast.expr:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # on an escape that Python lacks
+        warnings.simplefilter("ignore")  # Python warns about escape sequences that it does not have
         return ast.parse(
-            _TOKENS.sub(lambda token: _LOGIC.get(token[0], token[0]), expression).strip(), mode="eval"
+            _TOKENS.sub(lambda token: _TO_PYTHON.get(token[0], token[0]), expression).strip(), mode="eval"
         ).body
 
 
-def _value(node: ast.expr, device: Device) -> Any:
+def _evaluate(node: ast.expr, device: Device) -> Any:
     match node:
         case ast.Constant(value):
             return value
         case ast.Name("true" | "false" as word):
             return word == "true"
         case ast.List(items):
-            return [_value(item, device) for item in items]
+            return [_evaluate(item, device) for item in items]
         case ast.UnaryOp(ast.Not() | ast.USub() as sign, operand):
-            return not _value(operand, device) if isinstance(sign, ast.Not) else -_value(operand, device)
+            return not _evaluate(operand, device) if isinstance(sign, ast.Not) else -_evaluate(operand, device)
         case ast.BoolOp(kind, operands):
-            return _logic(operands, device, decides=isinstance(kind, ast.Or))
+            return _logical_operation(operands, device, deciding_value=isinstance(kind, ast.Or))
         case ast.Compare(left, [comparison], [right]) if type(comparison) in _COMPARISONS:
-            return _compared(type(comparison), _value(left, device), _value(right, device))
+            return _compare(type(comparison), _evaluate(left, device), _evaluate(right, device))
     return _member(node, device)
 
 
@@ -100,33 +100,33 @@ def _member(node: ast.expr, device: Device) -> Any:
         case ast.Subscript(ast.Attribute(ast.Name("device"), "attributes" | "capacity" as kind), ast.Constant(domain)):
             return getattr(device, kind) if domain == device.driver else {}
         case ast.Attribute(parent, str(name)) | ast.Subscript(parent, ast.Constant(str(name))):
-            return _field(_value(parent, device), name)
+            return _field(_evaluate(parent, device), name)
         case ast.Call(ast.Name("has"), [ast.Attribute(parent, name)]):
-            return name in _value(parent, device)
+            return name in _evaluate(parent, device)
         case ast.Call(ast.Name(name), arguments) if name in _FUNCTIONS:
-            return _FUNCTIONS[name](*(_value(each, device) for each in arguments))
+            return _FUNCTIONS[name](*(_evaluate(argument, device) for argument in arguments))
         case ast.Call(ast.Attribute(receiver, name), arguments) if name in _FUNCTIONS:
-            return _FUNCTIONS[name](*(_value(each, device) for each in (receiver, *arguments)))
+            return _FUNCTIONS[name](*(_evaluate(argument, device) for argument in (receiver, *arguments)))
     raise UnsupportedSelectorError
 
 
-def _logic(operands: list[ast.expr], device: Device, decides: bool) -> bool:
-    """In CEL an operand that decides the result also hides another's error, on whichever side it stands."""
+def _logical_operation(operands: list[ast.expr], device: Device, deciding_value: bool) -> bool:
+    """Evaluate `&&` or `||`. In CEL, an operand that decides the result suppresses errors on either side of it."""
     error = None
     for operand in operands:
         try:
-            if bool(_value(operand, device)) == decides:
-                return decides
+            if bool(_evaluate(operand, device)) == deciding_value:
+                return deciding_value
         except SelectorError as raised:
             error = raised
     if error:
         raise error
-    return not decides
+    return not deciding_value
 
 
-def _compared(kind: type[ast.cmpop], left: Any, right: Any) -> bool:
+def _compare(kind: type[ast.cmpop], left: Any, right: Any) -> bool:
     if kind is not ast.In and isinstance(left, tuple) != isinstance(right, tuple):
-        raise SelectorError("it compares a version with a value that is not in `semver()`")
+        raise SelectorError("it compares a version with a value that is not wrapped in `semver()`")
     return bool(_COMPARISONS[kind](left, right))
 
 
@@ -134,5 +134,5 @@ def _field(parent: Any, name: str) -> Any:
     if not isinstance(parent, Mapping):
         raise UnsupportedSelectorError
     if name not in parent:
-        raise SelectorError(f"a device has no `{name}`, and the selector does not ask `has()` first")
+        raise SelectorError(f"a device has no `{name}`, but the selector reads it without checking `has()` first")
     return parent[name]

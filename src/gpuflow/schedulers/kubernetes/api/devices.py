@@ -24,13 +24,13 @@ class Device(NamedTuple):
 
     @property
     def device_class(self) -> str | None:
-        """The one that its driver installs for it."""
+        """The DeviceClass that the driver installs for this type of device."""
         if self.driver == _NVIDIA_CLASSES["gpu"]:
             return _NVIDIA_CLASSES.get(self.attributes.get("type", "gpu"))
         return self.driver
 
     def as_labels(self) -> dict[str, str]:
-        """What GPU Feature Discovery would say of it."""
+        """The node labels that GPU Feature Discovery would set for this device."""
         major, minor = (*self.attributes.get("cudaComputeCapability", ()), "", "")[:2]
         is_whole = self.attributes.get("type") != "mig"
         labels = {
@@ -44,13 +44,13 @@ class Device(NamedTuple):
 
 def devices_by_node(slices: Iterable[Object], claims: Iterable[Object] = ()) -> dict[str, list[Device]]:
     allocations = ((claim.get("status") or {}).get("allocation") or {} for claim in claims)
-    taken = {
+    allocated = {
         (result["driver"], result["pool"], result["device"])
         for allocation in allocations
         for result in (allocation.get("devices") or {}).get("results") or ()
         if not result.get("adminAccess")
     }
-    specs = [each["spec"] for each in slices if each["spec"]["driver"] in GPU_CLASSES]
+    specs = [resource_slice["spec"] for resource_slice in slices if resource_slice["spec"]["driver"] in GPU_CLASSES]
     newest: dict[tuple[str, str], int] = defaultdict(int)
     for spec in specs:
         pool = spec["driver"], spec["pool"]["name"]
@@ -58,8 +58,10 @@ def devices_by_node(slices: Iterable[Object], claims: Iterable[Object] = ()) -> 
     found: dict[str, list[Device]] = defaultdict(list)
     for spec in specs:
         pool = spec["driver"], spec["pool"]["name"]
-        for entry in spec.get("devices") or () if spec["pool"].get("generation", 0) == newest[pool] else ():
-            device = _device(spec["driver"], entry.get("basic") or entry, (*pool, entry["name"]) not in taken)
+        if spec["pool"].get("generation", 0) != newest[pool]:
+            continue
+        for entry in spec.get("devices") or ():
+            device = _device(spec["driver"], entry.get("basic") or entry, (*pool, entry["name"]) not in allocated)
             if (node := spec.get("nodeName") or entry.get("nodeName")) and device.device_class:
                 found[node].append(device)
     return dict(found)

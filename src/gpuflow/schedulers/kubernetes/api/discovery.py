@@ -1,4 +1,4 @@
-"""Finding a kind's API by any name that kubectl takes: `job`, `deploy`, `pytorchjobs.kubeflow.org`."""
+"""Finding a kind's API by any name that kubectl accepts: `job`, `deploy`, `pytorchjobs.kubeflow.org`."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ def find_kind(cluster: Cluster, given: str) -> Kind:
 
 
 def kinds_in(cluster: Cluster, api: str) -> dict[Kind, list[str]]:
-    """Those that have a namespace, each with its names in lower case."""
+    """The namespaced kinds in an API version, each with its names in lower case."""
     return {
-        Kind(api, each["name"]): [each["kind"].lower(), each["name"], *each.get("shortNames", ())]
-        for each in _resources(cluster, api)
-        if each.get("namespaced") and "/" not in each["name"]
+        Kind(api, resource["name"]): [resource["kind"].lower(), resource["name"], *resource.get("shortNames", ())]
+        for resource in _resources(cluster, api)
+        if resource.get("namespaced") and "/" not in resource["name"]
     }
 
 
@@ -47,6 +47,6 @@ def _resources(cluster: Cluster, api: str) -> list[dict[str, Any]]:
 
 def _apis(cluster: Cluster, group: str) -> Iterator[str]:
     yield from () if group else _BUILT_IN
-    for each in cluster.get("/apis").get("groups", ()):
-        if not group or each["name"] == group:
-            yield from (version["groupVersion"] for version in each["versions"])
+    for api_group in cluster.get("/apis").get("groups", ()):
+        if not group or api_group["name"] == group:
+            yield from (version["groupVersion"] for version in api_group["versions"])

@@ -10,13 +10,13 @@ KUEUE_APIS = ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1")
 
 
 def flavor_labels(cluster: Cluster) -> dict[str, dict[str, str]]:
-    """The `nodeLabels` of each ResourceFlavor that may be listed."""
+    """The `nodeLabels` of each ResourceFlavor. Empty if flavors cannot be listed."""
     flavors = cluster.served_items(KUEUE_APIS, "resourceflavors") or ()
-    return {each["metadata"]["name"]: (each.get("spec") or {}).get("nodeLabels") or {} for each in flavors}
+    return {flavor["metadata"]["name"]: (flavor.get("spec") or {}).get("nodeLabels") or {} for flavor in flavors}
 
 
 def waiting_reasons(cluster: Cluster, job: Object) -> list[str]:
-    """Kueue keeps them on a Workload of its own, not on the job."""
+    """Kueue records its reasons on a separate Workload object, not on the job."""
     selector = f"kueue.x-k8s.io/job-uid={job['metadata']['uid']}"
     return [
         condition.get("message") or condition.get("reason", "")

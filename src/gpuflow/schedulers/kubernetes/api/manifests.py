@@ -1,4 +1,4 @@
-"""Finding pods in manifests of any kind. Nothing here trusts a value to have the type that it should."""
+"""Finding pods in manifests of any kind. The manifests are not validated, so any value may have the wrong type."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _HELM = re.compile(r"\{\{-?[^{}\n]{0,80}?(\.(Values|Release|Chart|Capabilities)\
 _EMPTY = Map()
 
 
-# Kinds whose pods are complete as they are written. An operator may add to those of other kinds.
+# Kinds whose pods are complete as they are written. For other kinds, an operator may add to the pods.
 WORKLOADS = ("Pod", "Job", "CronJob", "Deployment", "StatefulSet", "ReplicaSet", "JobSet", "PyTorchJob", "MPIJob")
 RESOURCE_TABLES = ("resources", "resourcesPerNode")
 
@@ -28,7 +28,7 @@ class Pod(NamedTuple):
     spec: Map
     metadata: Map
     containers: list[Map]  # with its init containers
-    owner: Map  # the object that holds it
+    owner: Map  # the object that contains it
     path: tuple[Any, ...]  # the keys that lead from the owner to it
     replicas: int
     varying: tuple[str, ...] = ()  # the fields that an Argo template inherits differently from different callers
@@ -47,12 +47,12 @@ def tables(parent: Any, key: str) -> list[Map]:
 
 
 def load_objects(text: str, name: str) -> list[Map]:
-    """A file's objects, with Lists opened."""
+    """A file's objects, with each List replaced by its items."""
     return [item for document in read_manifest(text, name, load_documents) for item in objects_in(document)]
 
 
 def read_manifest(text: str, name: str, load: Callable[[str, str], list[Any]]) -> list[Any]:
-    """The documents as `load` gives them, unless the text is a template."""
+    """Parse the documents with `load`. Raise TemplateError if the text is an unrendered template."""
     try:
         documents = load(text, name)
     except InputError:
@@ -68,7 +68,7 @@ def read_manifest(text: str, name: str, load: Callable[[str, str], list[Any]]) -
 
 
 def _template_error(name: str, command: str) -> TemplateError:
-    return TemplateError(f"{name} is an unrendered template. Pipe in what `{command}` makes of it.")
+    return TemplateError(f"{name} is an unrendered template. Pipe in the output of `{command}` instead.")
 
 
 def _is_shell_template(text: str, name: str) -> bool:
@@ -88,7 +88,8 @@ def objects_in(value: Any) -> Iterator[Map]:
     if isinstance(value, Map) and str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list):
         value = value["items"]
     if isinstance(value, list):
-        yield from (each for item in value for each in objects_in(item))
+        for item in value:
+            yield from objects_in(item)
     elif isinstance(value, Map) and value.get("kind") != "CustomResourceDefinition":
         yield value
 
@@ -114,38 +115,48 @@ def pods_in(owner: Map) -> Iterator[Pod]:
         for key in path[:-1]:
             ancestors.append(ancestors[-1][key])
         replicas = math.prod(
-            _copies(each, key) for each, key in zip(ancestors, path, strict=False) if isinstance(each, dict)
+            _copies(ancestor, key) for ancestor, key in zip(ancestors, path, strict=False) if isinstance(ancestor, dict)
         )
         metadata = table(ancestors[-1], "metadata") or table(spec, "metadata")
-        whole, varying = _inherited([*ancestors, spec], path, workflows)
-        yield Pod(whole, metadata, containers + tables(spec, "initContainers"), owner, path, replicas, varying)
+        merged, varying = _inherited([*ancestors, spec], path, workflows)
+        yield Pod(
+            spec=merged,
+            metadata=metadata,
+            containers=containers + tables(spec, "initContainers"),
+            owner=owner,
+            path=path,
+            replicas=replicas,
+            varying=varying,
+        )
 
 
 def _copies(parent: dict[Any, Any], key: object) -> int:
-    """How many of what is under `key` run at once."""
+    """How many copies of the template under `key` run at once."""
 
     def number(name: str, default: int = 1) -> int:
         return parent[name] if isinstance(parent.get(name), int) else default
 
     if key == "workerTemplate":  # a LeaderWorkerSet's size counts its leader
-        return number("size") - ("leaderTemplate" in parent)
+        return number("size") - (1 if "leaderTemplate" in parent else 0)
     at_once = min(number("parallelism"), number("completions", number("parallelism")))
-    return number("replicas", at_once) * number("numOfHosts")  # KubeRay's
+    return number("replicas", at_once) * number("numOfHosts")  # `numOfHosts` is a KubeRay field
 
 
 def _inherited(chain: list[Any], path: tuple[Any, ...], workflows: dict[int, argo.Workflow]) -> argo.Template:
     """`chain` leads from the owner to a pod spec, along `path`. Only an Argo template inherits anything."""
-    at = len(path) - (path[-1:] == ("containerSet",))
+    template_depth = len(path) - 1 if path[-1:] == ("containerSet",) else len(path)
     start = path.index("templates") if "templates" in path else None
-    if start is None or not (at == start + 2 or path[at - 1] == "inline"):
+    if start is None or not (template_depth == start + 2 or path[template_depth - 1] == "inline"):
         return argo.Template(chain[-1], ())
     if id(chain[start]) not in workflows:
         workflows[id(chain[start])] = argo.Workflow(chain[start])
-    whole, varying = workflows[id(chain[start])].template(chain[at], chain[start + 2] if at > start + 2 else None)
-    if at < len(path):
-        whole.update(chain[-1])
-        whole.lines |= chain[-1].lines
-    return argo.Template(whole, varying)
+    merged, varying = workflows[id(chain[start])].template(
+        chain[template_depth], chain[start + 2] if template_depth > start + 2 else None
+    )
+    if template_depth < len(path):
+        merged.update(chain[-1])
+        merged.lines |= chain[-1].lines
+    return argo.Template(merged, varying)
 
 
 def gpus_of(container: Map) -> dict[str, float]:
@@ -153,15 +164,15 @@ def gpus_of(container: Map) -> dict[str, float]:
 
 
 def gpus_in(resources: Map) -> dict[str, float]:
-    """The GPU keys and their counts. A count that is yet to be filled in counts as 1."""
-    given = {**table(resources, "requests"), **table(resources, "limits")}
-    counts = {key: parse_quantity(value) for key, value in given.items() if is_gpu_key(str(key))}
+    """The GPU keys and their counts. A count that is not a number, such as a placeholder, is taken as 1."""
+    quantities = {**table(resources, "requests"), **table(resources, "limits")}
+    counts = {key: parse_quantity(value) for key, value in quantities.items() if is_gpu_key(str(key))}
     return {key: 1 if count is None else count for key, count in counts.items() if count != 0}
 
 
 def gpu_lines_outside(owner: Map, containers: list[Map]) -> Iterator[int]:
-    """Where an object asks for GPUs elsewhere: in a field that an operator turns into a pod, or inside a patch."""
-    known = {id(each.get("resources")) for each in containers}
+    """Lines that request GPUs outside `containers`: in a field that an operator turns into a pod, or in a patch."""
+    known = {id(container.get("resources")) for container in containers}
     for found, path in walk(owner):
         if path and path[-1] in RESOURCE_TABLES and id(found) not in known and gpus_in(found):
             yield found.line

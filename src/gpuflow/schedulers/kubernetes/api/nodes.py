@@ -1,4 +1,4 @@
-"""What a node says about its GPUs."""
+"""Reading a node's GPU labels and resources."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ....catalog.resource_keys import is_gpu_key
 from ....formats.quantity import parse_quantity
 from .scheduling import Object
 
-# Each of these says that a node has a GPU, whether or not its device plugin runs.
+# Any of these labels shows that a node has a GPU, whether or not its device plugin runs.
 _GPU_LABELS = (
     *MODEL_LABELS.values(),
     *OTHER_MODEL_LABELS,
@@ -45,7 +45,7 @@ def gpus_offered(node: Object) -> dict[str, int]:
 
 
 def gpu_label(node: Object) -> str | None:
-    """`key=value` of a label that marks it as a GPU node."""
+    """`key=value` of a label that marks the node as a GPU node."""
     labels = labels_of(node)
     keys = (*_GPU_LABELS, *_type_if_gpu(labels))
     return next((f"{key}={labels[key]}" for key in keys if labels.get(key, "false") != "false"), None)
@@ -65,29 +65,29 @@ def sharing(node: Object, key: str) -> str | None:
     """How the GPUs behind `key` are shared: `time-slicing`, `mps`, or GKE's `time-sharing`."""
     labels = labels_of(node)
     strategy = next((labels[label] for label in _SHARING_LABELS if labels.get(label, "none") != "none"), None)
-    if not key.startswith("nvidia.com/") or f"{key}.shared" in gpus_offered(node):  # the plain key is then whole
+    if not key.startswith("nvidia.com/") or f"{key}.shared" in gpus_offered(node):  # the plain key is then unshared
         return None
     is_marked = key.endswith(".shared") or labels.get(MODEL_LABELS["gfd"], "").endswith(GFD_SHARED)
     return strategy or ("time-slicing" if is_marked else None)
 
 
 def mig_strategies(node: Object) -> set[str]:
-    """The ways in which it offers MIG slices, named as a site's `mig_strategy` is."""
+    """The ways in which the node offers MIG slices, as values of a site's `mig_strategy`."""
     labels = labels_of(node)
-    signs = {
+    strategies = {
         "mixed": any("/mig-" in key for key in gpus_offered(node)),
         "gke": GKE_PARTITION in labels,
         "single": GFD_MIG in labels.get(MODEL_LABELS["gfd"], ""),
     }
-    return {strategy for strategy, shows in signs.items() if shows}
+    return {strategy for strategy, is_used in strategies.items() if is_used}
 
 
 def offers_slices_as_gpus(node: Object) -> bool:
-    """Only `mixed` gives slices keys of their own."""
+    """Whether MIG slices use the plain GPU resource key. Only the `mixed` strategy gives them separate keys."""
     return bool(mig_strategies(node) - {"mixed"})
 
 
-def lacks_handler(node: Object, handler: str) -> bool:
-    """Only newer container runtimes report their handlers, so silence proves nothing."""
-    reported = [each.get("name") for each in (node.get("status") or {}).get("runtimeHandlers") or ()]
+def is_missing_handler(node: Object, handler: str) -> bool:
+    """Only newer container runtimes report their handlers, so an empty list proves nothing."""
+    reported = [entry.get("name") for entry in (node.get("status") or {}).get("runtimeHandlers") or ()]
     return bool(reported) and handler not in reported

@@ -1,4 +1,4 @@
-"""The types of the fields that `fit` and `patch` read in a pod. The API server judges the rest."""
+"""The types of the fields that `fit` and `patch` read in a pod. The API server validates the rest."""
 
 # ruff: noqa: N815  # the fields are spelt as Kubernetes spells them
 

@@ -21,7 +21,7 @@ def amounts(quantities: Object | None) -> Amounts:
 
 def container_requests(container: Object) -> Amounts:
     resources = container.get("resources") or {}
-    # A limit alone is the request.
+    # A request defaults to the limit.
     return amounts({**(resources.get("limits") or {}), **(resources.get("requests") or {})})
 
 
@@ -32,12 +32,12 @@ def add(total: Amounts, more: Mapping[str, float], times: float = 1) -> Amounts:
 
 
 def pod_requests(spec: Object) -> Amounts:
-    """What a pod takes from its node: its containers together, or its largest step of start-up."""
+    """A pod's effective requests: the sum over its containers, or the peak during init if that is larger."""
     running: Amounts = {}
     steps = []
     for container in spec.get("initContainers") or ():
         steps.append(add(container_requests(container), running))
-        if container.get("restartPolicy") == "Always":  # a sidecar, which stays
+        if container.get("restartPolicy") == "Always":  # a sidecar, which keeps running
             add(running, container_requests(container))
     for container in spec.get("containers") or ():
         add(running, container_requests(container))
@@ -47,16 +47,16 @@ def pod_requests(spec: Object) -> Amounts:
     return add(running, {**amounts(spec.get("overhead")), "pods": 1})
 
 
-def short_of(wanted: Mapping[str, float], available: Mapping[str, float]) -> list[str]:
+def insufficient_resources(wanted: Mapping[str, float], available: Mapping[str, float]) -> list[str]:
     return [key for key, amount in wanted.items() if amount > 0 and amount > available.get(key, 0)]
 
 
 def tolerates(tolerations: Iterable[Object], taint: Object) -> bool:
     return any(
-        (not each.get("key") or each["key"] == taint.get("key"))
-        and (not each.get("effect") or each["effect"] == taint.get("effect"))
-        and (each.get("operator") == "Exists" or str(each.get("value") or "") == (taint.get("value") or ""))
-        for each in tolerations
+        (not toleration.get("key") or toleration["key"] == taint.get("key"))
+        and (not toleration.get("effect") or toleration["effect"] == taint.get("effect"))
+        and (toleration.get("operator") == "Exists" or str(toleration.get("value") or "") == (taint.get("value") or ""))
+        for toleration in tolerations
     )
 
 
@@ -78,17 +78,23 @@ def required_terms(spec: Object) -> list[Object]:
 
 
 def selected_values(spec: Object, keys: Sequence[str]) -> Iterator[list[tuple[str, str]]]:
-    """What a pod requires of these labels: lists of keys and values, of each of which its node has to have one."""
+    """Yield the pod's requirements on these labels as lists of (key, value). A node must match one pair per list."""
     yield from ([(key, str(value))] for key, value in (spec.get("nodeSelector") or {}).items() if key in keys)
-    firsts: list[Object] = [
+    first_per_term: list[Object] = [
         next(
-            (each for each in term.get("matchExpressions") or () if each["key"] in keys and each["operator"] == "In"),
+            (
+                expression
+                for expression in term.get("matchExpressions") or ()
+                if expression["key"] in keys and expression["operator"] == "In"
+            ),
             {},
         )
         for term in required_terms(spec)
     ]
-    if firsts and all(firsts):
-        yield [(each["key"], str(value)) for each in firsts for value in each.get("values") or ()]
+    if first_per_term and all(first_per_term):
+        yield [
+            (expression["key"], str(value)) for expression in first_per_term for value in expression.get("values") or ()
+        ]
 
 
 def selects(spec: Object, node: Object) -> bool:
@@ -100,13 +106,13 @@ def selects(spec: Object, node: Object) -> bool:
     terms = required_terms(spec)
     return not terms or any(
         bool(term.get("matchExpressions") or term.get("matchFields"))
-        and all(_holds(each, labels) for each in term.get("matchExpressions") or ())
-        and all(_holds(each, {"metadata.name": name}) for each in term.get("matchFields") or ())
+        and all(_matches(expression, labels) for expression in term.get("matchExpressions") or ())
+        and all(_matches(expression, {"metadata.name": name}) for expression in term.get("matchFields") or ())
         for term in terms
     )
 
 
-def _holds(expression: Object, labels: Mapping[str, str]) -> bool:
+def _matches(expression: Object, labels: Mapping[str, str]) -> bool:
     value, operator, values = labels.get(expression["key"]), str(expression["operator"]), expression.get("values") or []
     if operator in ("In", "NotIn"):
         return (value in values) == (operator == "In")
@@ -114,24 +120,27 @@ def _holds(expression: Object, labels: Mapping[str, str]) -> bool:
         return (value is not None) == (operator == "Exists")
     try:
         return int(value or "") > int(values[0]) if operator == "Gt" else int(value or "") < int(values[0])
-    except (ValueError, IndexError):  # `Gt: 7.5` is accepted, and matches nothing
+    except (ValueError, IndexError):  # `Gt: 7.5` is accepted but matches nothing
         return False
 
 
-def unmodelled(spec: Object) -> list[str]:
-    """The pod's constraints for which the scheduler has filters that are not repeated here."""
+def unmodelled_constraints(spec: Object) -> list[str]:
+    """The pod's scheduling constraints that this module does not model."""
     affinity = spec.get("affinity") or {}
     constraints = {
         "affinity to other pods": any(
             (affinity.get(kind) or {}).get(REQUIRED) for kind in ("podAffinity", "podAntiAffinity")
         ),
         "topology spread": any(
-            each.get("whenUnsatisfiable") == "DoNotSchedule" for each in spec.get("topologySpreadConstraints") or ()
+            constraint.get("whenUnsatisfiable") == "DoNotSchedule"
+            for constraint in spec.get("topologySpreadConstraints") or ()
         ),
         "volume claims": any("persistentVolumeClaim" in volume for volume in spec.get("volumes") or ()),
-        "host ports": any(port.get("hostPort") for each in spec["containers"] for port in each.get("ports") or ()),
+        "host ports": any(
+            port.get("hostPort") for container in spec["containers"] for port in container.get("ports") or ()
+        ),
         "claims for other devices": spec.get("resourceClaims"),
-        "own scheduler": spec.get("schedulerName") not in (None, "default-scheduler"),
+        "custom scheduler": spec.get("schedulerName") not in (None, "default-scheduler"),
         "scheduling gates": spec.get("schedulingGates"),
     }
     return [name for name, is_used in constraints.items() if is_used]

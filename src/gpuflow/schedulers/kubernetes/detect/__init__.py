@@ -1,1 +1,1 @@
-"""Reading a site off a cluster's nodes."""
+"""Detecting a site's settings from a cluster's nodes."""

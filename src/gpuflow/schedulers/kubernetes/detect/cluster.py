@@ -1,4 +1,4 @@
-"""Listing what `detect_site` needs."""
+"""Fetching the cluster objects that `detect_site` needs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from .site import detect_site
 def detect_cluster(cluster: Cluster) -> Detected:
     nodes, classes = cluster.visible_items(NODES), cluster.visible_items(RUNTIME_CLASSES)
     if nodes is None:
-        raise ClusterError("you may not list the cluster's nodes. Ask an administrator to run this, or use a preset.")
-    names = None if classes is None else [each["metadata"]["name"] for each in classes]
+        raise ClusterError(
+            "you are not allowed to list the cluster's nodes. Ask an administrator to run this, or use a preset."
+        )
+    names = None if classes is None else [runtime_class["metadata"]["name"] for runtime_class in classes]
     devices = devices_by_node(cluster.served_items(DRA_APIS, "resourceslices") or ())
     return detect_site(nodes, names, devices, list(flavor_labels(cluster).values()))

@@ -15,35 +15,39 @@ from ....site import Site
 
 class GpuNode(NamedTuple):
     labels: Mapping[str, str]
-    sizes: list[GpuModel]  # that its model may have
+    sizes: list[GpuModel]  # the memory sizes that its GPU model may have
 
 
 def label_fields(nvidia_nodes: Sequence[GpuNode], preset: Site) -> dict[str, Any]:
-    """A site's `labels`, `model_label` and `label_values`. Of equal schemes the preset's wins, since its autoscaler
-    understands that one, and a cluster that mixes them gets `any`."""
+    """A site's `labels`, `model_label` and `label_values`. In a tie the preset's scheme wins, because the
+    platform's autoscaler understands it. A cluster that mixes schemes gets `any`."""
     if not nvidia_nodes:
         return {}
     sites = [replace(preset, labels=scheme) for scheme in (preset.labels, *MODEL_LABELS) if scheme != "any"]
     sites.append(replace(preset, labels="any"))
-    site = max(sites, key=lambda each: sum(_selectable(nvidia_nodes, each)))
+    site = max(sites, key=lambda candidate: sum(_selectable(nvidia_nodes, candidate)))
     if not any(selectable := _selectable(nvidia_nodes, site)):
         site = replace(preset, labels="none")
-    rest = [node for node, is_selectable in zip(nvidia_nodes, selectable, strict=True) if not is_selectable]
-    own = next((key for key in OTHER_MODEL_LABELS if any(key in node.labels for node in rest)), None)
-    if own:
-        values = _values(nvidia_nodes, [own], only_unusual=False)
-        return {"model_label": own, "label_values": values} | ({"labels": site.labels} if any(selectable) else {})
+    unselectable = [node for node, is_selectable in zip(nvidia_nodes, selectable, strict=True) if not is_selectable]
+    other_key = next((key for key in OTHER_MODEL_LABELS if any(key in node.labels for node in unselectable)), None)
+    if other_key:
+        values = _values(nvidia_nodes, [other_key], only_unusual=False)
+        return {"model_label": other_key, "label_values": values} | ({"labels": site.labels} if any(selectable) else {})
     keys = [MODEL_LABELS[scheme] for scheme in schemes_of(site) if scheme in MODEL_LABELS]
-    # Naming the preset's own scheme says that the nodes do have that label.
-    confirms = preset.preset in OPTIONAL_LABELS and any(key in node.labels for node in nvidia_nodes for key in keys)
-    stated = {"labels": site.labels} if confirms or site.labels != preset.labels else {}
-    return {**stated, "label_values": _values(nvidia_nodes, keys, only_unusual=True)}
+    # If the preset's label is optional, setting `labels` explicitly confirms that the nodes have it.
+    confirms_label = preset.preset in OPTIONAL_LABELS and any(
+        key in node.labels for node in nvidia_nodes for key in keys
+    )
+    explicit = {"labels": site.labels} if confirms_label or site.labels != preset.labels else {}
+    return {**explicit, "label_values": _values(nvidia_nodes, keys, only_unusual=True)}
 
 
 def _selectable(nodes: Sequence[GpuNode], site: Site) -> list[bool]:
     schemes = schemes_of(site)
     keys = {label_key(scheme, site) for scheme in schemes if scheme not in CLOUDS}
-    types = {name for scheme in schemes for name, each in CLOUDS.get(scheme, {}).items() if each.gpus >= 1}
+    types = {
+        name for scheme in schemes for name, instance_type in CLOUDS.get(scheme, {}).items() if instance_type.gpus >= 1
+    }
     return [not keys.isdisjoint(node.labels) or node.labels.get(INSTANCE_TYPE) in types for node in nodes]
 
 

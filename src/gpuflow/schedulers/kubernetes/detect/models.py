@@ -21,18 +21,21 @@ from ....catalog.platforms import (
 from ....check.compatibility import least_mib
 
 _GFD = MODEL_LABELS["gfd"]
-# The most exact first.
-_NAMING = dict.fromkeys((_GFD, INSTANCE_TYPE, *MODEL_LABELS.values(), *OTHER_MODEL_LABELS, AMD_PRODUCT))
+# The labels that can name the model, most specific first.
+_MODEL_KEYS = dict.fromkeys((_GFD, INSTANCE_TYPE, *MODEL_LABELS.values(), *OTHER_MODEL_LABELS, AMD_PRODUCT))
 
 
 def models_on(labels: Mapping[str, str]) -> list[GpuModel]:
-    """One model; several sizes of one, if the labels leave the size open; or none. It may be new to the catalog."""
-    for key in (key for key in _NAMING if key in labels):
+    """Return one model, several sizes of one model if the labels do not give the size, or nothing.
+
+    The model may be one that is not in the catalog.
+    """
+    for key in (key for key in _MODEL_KEYS if key in labels):
         found = models_for_label(key, labels[key])
         if not found and key != INSTANCE_TYPE:
             found = models_in_words(labels[key], _capability(labels))
         if found:
-            return _by_size(list(found), labels) if len(found) > 1 else list(found)
+            return _filter_by_memory(list(found), labels) if len(found) > 1 else list(found)
     return _new_model(labels)
 
 
@@ -42,7 +45,7 @@ def _memory_mib(labels: Mapping[str, str]) -> int | None:
     return int(value) if value.isdecimal() else None
 
 
-def _by_size(found: list[GpuModel], labels: Mapping[str, str]) -> list[GpuModel]:
+def _filter_by_memory(found: list[GpuModel], labels: Mapping[str, str]) -> list[GpuModel]:
     mib = _memory_mib(labels) or 0
     return [gpu for gpu in found if gpu.memory_gb and least_mib(gpu.memory_gb) <= mib <= gpu.memory_gb * 1100] or found
 

@@ -1,4 +1,4 @@
-"""What the cluster knows about one pod: its status, its events, its last words and its log."""
+"""What the cluster knows about one pod: its status, its events, its termination messages and its logs."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ from ..fit.verdict import judge
 from ..fit.workload import Role, Workload
 from .queue import add_queue
 
-_LOG_LINES = 20_000  # from its end
+_LOG_LINES = 20_000  # counted from the end of the log
 _CONSEQUENCES_OF_NO_REQUEST = ("gpu-not-requested", "no-gpu-found")
-_PASSING_STATES = (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
-_REPEATING_EVENTS = ("FailedScheduling", "BackOff", "Failed")  # they say what the status does
+_TRANSIENT_STATES = (None, "ContainerCreating", "PodInitializing", "CrashLoopBackOff")
+_REDUNDANT_EVENTS = ("FailedScheduling", "BackOff", "Failed")  # these repeat the pod's status
 
 
 def explain_pod(cluster: Cluster, name: str) -> Explanation:
@@ -44,7 +44,9 @@ def health_of(pod: Object) -> str:
     status = pod["status"]
     if status.get("phase") == "Succeeded":
         return "finished successfully"
-    is_ready = any(each["type"] == "Ready" and each["status"] == "True" for each in status.get("conditions", ()))
+    is_ready = any(
+        condition["type"] == "Ready" and condition["status"] == "True" for condition in status.get("conditions", ())
+    )
     return "running and ready" if status.get("phase") == "Running" and is_ready else ""
 
 
@@ -53,62 +55,79 @@ def add_pod(explanation: Explanation, reader: ClusterReader, cluster: Cluster, p
     node = pod["spec"].get("nodeName")
     if any(gate["name"] == ADMISSION_GATE for gate in pod["spec"].get("schedulingGates", ())):
         add_queue(explanation, cluster, pod, (pod["metadata"].get("labels") or {}).get(QUEUE_LABEL))
-    judged = [] if node else why_pending(reader, Workload("the pod", (Role("pod", pod),)))
-    events = _events(cluster, pod, bool(node or judged), notes)
-    # The scheduler's own message is vaguer than a look at the nodes, and is stale once the pod has one.
-    lines = [*_statuses(pod, with_conditions=not judged), *(each.get("message") or "" for each in events)]
+    pending_causes = [] if node else why_pending(reader, Workload("the pod", (Role("pod", pod),)))
+    events = _events(cluster, pod, bool(node or pending_causes), notes)
+    # The scheduler's message is less precise than checking the nodes, and is stale once the pod has a node.
+    lines = [
+        *_status_messages(pod, with_conditions=not pending_causes),
+        *(event.get("message") or "" for event in events),
+    ]
     text = "\n".join(lines).encode() + b"".join(_logs(cluster, pod, notes))
     has_request = any(count for key, count in pod_requests(pod["spec"]).items() if is_gpu_key(key))
     needs_gpu = bool(has_request or pod["spec"].get("resourceClaims")) and pod["status"].get("phase") != "Succeeded"
-    ranked_causes = [*judged, *diagnose(io.BytesIO(text), "kubernetes", numbered=False, needs_gpu=needs_gpu).causes]
+    ranked_causes = [
+        *pending_causes,
+        *diagnose(io.BytesIO(text), "kubernetes", numbered=False, needs_gpu=needs_gpu).causes,
+    ]
     if not has_request and not pod["spec"].get("resourceClaims"):
         ranked_causes = [
-            _without_request(each) if each.finding.code in _CONSEQUENCES_OF_NO_REQUEST else each
-            for each in ranked_causes
+            _without_request(cause) if cause.finding.code in _CONSEQUENCES_OF_NO_REQUEST else cause
+            for cause in ranked_causes
         ]
-        ranked_causes.sort(key=lambda each: each.finding.code not in _CONSEQUENCES_OF_NO_REQUEST)
+        ranked_causes.sort(key=lambda cause: cause.finding.code not in _CONSEQUENCES_OF_NO_REQUEST)
     if node and not health_of(pod) and ranked_causes and not ranked_causes[0].how_to_confirm:
         notes += [leaving_node(node)] if ranked_causes[0].finding.blame == NODE else []
-    explanation.add(ranked_causes, notes, () if health_of(pod) else _stated_reasons(pod, events, bool(judged)))
+    explanation.add(
+        ranked_causes, notes, () if health_of(pod) else _reported_reasons(pod, events, bool(pending_causes))
+    )
 
 
-def _stated_reasons(pod: Object, events: list[Object], is_judged: bool) -> Iterator[str]:
+def _reported_reasons(pod: Object, events: list[Object], has_pending_causes: bool) -> Iterator[str]:
     status = pod["status"]
     if status.get("reason"):  # Evicted, DeadlineExceeded
         yield f"{status['reason']}: {status.get('message', '')}"
-    for each in status.get("conditions", ()):
-        is_unplaced = (each["type"], each["status"]) == ("PodScheduled", "False") and not is_judged
-        if is_unplaced or (each["type"], each["status"]) == ("DisruptionTarget", "True"):
-            yield f"{each.get('reason')}: {each.get('message', '')}"
+    for condition in status.get("conditions", ()):
+        is_unscheduled = (condition["type"], condition["status"]) == (
+            "PodScheduled",
+            "False",
+        ) and not has_pending_causes
+        if is_unscheduled or (condition["type"], condition["status"]) == ("DisruptionTarget", "True"):
+            yield f"{condition.get('reason')}: {condition.get('message', '')}"
     for container in _container_statuses(pod):
         name, state = container["name"], container.get("state", {})
         ended = state.get("terminated") or container.get("lastState", {}).get("terminated", {})
         if ended.get("exitCode") and not container.get("ready"):
             reason = ended.get("reason", "Error")
-            said = f": {ended.get('message', '')}" if reason in ("StartError", "ContainerCannotRun") else ""
-            yield f"{reason}: the container `{name}` ended with exit code {ended['exitCode']}{said}"
-        if state.get("waiting", {}).get("reason") not in _PASSING_STATES:
+            detail = f": {ended.get('message', '')}" if reason in ("StartError", "ContainerCannotRun") else ""
+            yield f"{reason}: the container `{name}` ended with exit code {ended['exitCode']}{detail}"
+        if state.get("waiting", {}).get("reason") not in _TRANSIENT_STATES:
             yield f"{state['waiting']['reason']}: the container `{name}`: {state['waiting'].get('message', '')}"
-    shown = (each for each in events if each.get("type") == "Warning" and each.get("reason") not in _REPEATING_EVENTS)
-    yield from {each.get("reason"): f"{each.get('reason')}: {each.get('message', '')}" for each in shown}.values()
+    shown = (
+        event for event in events if event.get("type") == "Warning" and event.get("reason") not in _REDUNDANT_EVENTS
+    )
+    yield from {event.get("reason"): f"{event.get('reason')}: {event.get('message', '')}" for event in shown}.values()
 
 
 def _without_request(ranked_cause: RankedCause) -> RankedCause:
     evidence = (*ranked_cause.finding.evidence, "the pod has no GPU under `resources.limits`")
-    fix = f"{GPU_REQUEST_DROPPED.fix} `gpuflow lint` finds a misplaced one."
+    fix = f"{GPU_REQUEST_DROPPED.fix} `gpuflow lint` finds a misplaced request."
     return ranked_cause._replace(finding=ranked_cause.finding._replace(evidence=evidence, fix=fix), how_to_confirm="")
 
 
 def why_pending(reader: ClusterReader, workload: Workload) -> list[RankedCause]:
     verdict = judge(reader.of(workload, dry_run=False))
-    return [RankedCause(each, None, "") for each in verdict.findings if each.code != CLUSTER_NOT_SEEN.code]
+    return [
+        RankedCause(finding, line=None, text="")
+        for finding in verdict.findings
+        if finding.code != CLUSTER_NOT_SEEN.code
+    ]
 
 
 def _container_statuses(pod: Object) -> list[Object]:
     return [*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ())]
 
 
-def _statuses(pod: Object, with_conditions: bool) -> Iterator[str]:
+def _status_messages(pod: Object, with_conditions: bool) -> Iterator[str]:
     states = [pod["status"], *(pod["status"].get("conditions", ()) if with_conditions else ())]
     for status in _container_statuses(pod):
         states += [
@@ -121,21 +140,22 @@ def _statuses(pod: Object, with_conditions: bool) -> Iterator[str]:
 def _events(cluster: Cluster, pod: Object, without_scheduler: bool, notes: list[str]) -> list[Object]:
     events = cluster.visible_items(cluster.path("events"), fieldSelector=f"involvedObject.uid={pod['metadata']['uid']}")
     if events is None:
-        notes.append("The pod's events may not be listed.")
+        notes.append("You are not allowed to list the pod's events.")
     has_started = any(status.get("ready") for status in pod["status"].get("containerStatuses", ()))
     stale = ("FailedScheduling", "NotTriggerScaleUp") if without_scheduler else ()
-    return [each for each in events or () if each.get("reason") not in stale and not has_started]
+    return [event for event in events or () if event.get("reason") not in stale and not has_started]
 
 
 def _logs(cluster: Cluster, pod: Object, notes: list[str]) -> Iterator[bytes]:
     for status in _container_statuses(pod):
         has_crashed = "terminated" in status.get("lastState", {}) and not status.get("ready")
-        path, query = (
-            cluster.path("pods", pod["metadata"]["name"], "log"),
-            {"container": status["name"], "tailLines": _LOG_LINES},
-        )
-        for previous in ["false"] * ("waiting" not in status.get("state", {})) + ["true"] * has_crashed:
+        path = cluster.path("pods", pod["metadata"]["name"], "log")
+        query = {"container": status["name"], "tailLines": _LOG_LINES}
+        previous_values = [] if "waiting" in status.get("state", {}) else ["false"]
+        if has_crashed:
+            previous_values.append("true")
+        for previous in previous_values:
             try:
                 yield b"\n" + cluster.request("GET", path, {**query, "previous": previous})
-            except ClusterError as error:  # the node may be gone, and the status still tells much
+            except ClusterError as error:  # the node may be gone, but the pod's status is still useful
                 notes.append(f"The log of `{status['name']}` could not be read: {error}")

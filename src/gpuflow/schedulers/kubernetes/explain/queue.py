@@ -12,10 +12,12 @@ from ..api.scheduling import Object
 
 
 def add_queue(explanation: Explanation, cluster: Cluster, job: Object, queue: str | None) -> None:
-    """For a job or a pod that Kueue holds back."""
-    said = waiting_reasons(cluster, job)
-    explanation.add(explain_text("\n".join(said)), reasons=[f"Kueue: {each}" for each in said])
-    if not said:
-        fault = Fault(f"It waits for Kueue to admit it from the queue `{queue}`, and Kueue gives no reason.")
-        finding = GPUS_BUSY.finding(fault)._replace(fix="`kubectl describe workloads` shows whether Kueue has it.")
-        explanation.add([RankedCause(finding, None, "")])
+    """Add Kueue's reasons for not admitting a job or a pod."""
+    reasons = waiting_reasons(cluster, job)
+    explanation.add(explain_text("\n".join(reasons)), reasons=[f"Kueue: {reason}" for reason in reasons])
+    if not reasons:
+        fault = Fault(f"The job waits for Kueue to admit it from the queue `{queue}`, but Kueue gives no reason.")
+        finding = GPUS_BUSY.finding(fault)._replace(
+            fix="Run `kubectl describe workloads` to see whether Kueue has the job."
+        )
+        explanation.add([RankedCause(finding, line=None, text="")])

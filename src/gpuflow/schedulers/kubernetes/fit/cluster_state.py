@@ -1,4 +1,4 @@
-"""Looking at a cluster, as far as the user may. Nothing here judges."""
+"""Collecting a cluster's state, as far as the user's permissions allow. `verdict` evaluates it."""
 
 from __future__ import annotations
 
@@ -20,21 +20,21 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class ClusterState(NamedTuple):
-    """What was seen for one workload. None stands for what may not be listed."""
+    """The cluster's state for one workload. None means that the user is not allowed to list that resource."""
 
-    workload: Workload  # with its pods as admission would store them, where it would
+    workload: Workload  # with its pods as admission would store them, if the dry run accepted them
     capacities: Sequence[NodeCapacity] | None
     sees_all_pods: bool = True
     runtime_classes: Mapping[str, Object] | None = None
     quotas: Sequence[Object] | None = ()
     events: Sequence[str] = ()  # the messages of the namespace's recent warnings
-    rejections: Sequence[str] = ()  # the API server's words on the pods
+    rejections: Sequence[str] = ()  # the API server's reasons for rejecting the pods
     dry_run_error: str | None = None  # why no dry run could be made
-    claims: Definitions = MappingProxyType({})  # the file's, and the namespace's
-    sees_claims: bool = False  # so one that is not among those does not exist
+    claims: Definitions = MappingProxyType({})  # defined in the manifest or in the namespace
+    sees_claims: bool = False  # if True, a claim that is missing from `claims` does not exist
     sees_devices: bool = True
     queues: Mapping[str, Object] | None = None  # each LocalQueue's ClusterQueue, or {} if that cannot be read
-    flavors: Mapping[str, Mapping[str, str]] = MappingProxyType({})  # the node labels of each of Kueue's
+    flavors: Mapping[str, Mapping[str, str]] = MappingProxyType({})  # the node labels of each Kueue flavor
 
 
 class ClusterReader:
@@ -44,28 +44,31 @@ class ClusterReader:
 
     def of(self, workload: Workload, dry_run: bool = True) -> ClusterState:
         cluster = self._cluster
-        namespace = cluster.namespace if cluster.chose_namespace else workload.namespace or cluster.namespace
+        namespace = cluster.namespace if cluster.has_explicit_namespace else workload.namespace or cluster.namespace
         roles, rejections, dry_run_error = [], [], self._dry_run_failure
         for role in workload.roles:
             try:
                 roles.append(self._admitted(role, namespace) if dry_run and not self._dry_run_failure else role)
             except RefusedError as error:
                 roles.append(role)
-                is_to_come = error.status == NOT_FOUND and namespace == workload.namespace  # a deployment may make it
-                if is_to_come or (error.status == FORBIDDEN and "cannot create resource" in str(error)):
+                # The manifest's namespace may not exist until the manifest is deployed.
+                is_new_namespace = error.status == NOT_FOUND and namespace == workload.namespace
+                if is_new_namespace or (error.status == FORBIDDEN and "cannot create resource" in str(error)):
                     dry_run_error = str(error)
                 else:
                     rejections.append(str(error))
-            except ClusterError as error:  # such as a webhook that is down. The lists may still give a verdict.
+            except ClusterError as error:  # such as a webhook that is down. A verdict may still be possible.
                 roles.append(role)
                 dry_run_error = self._dry_run_failure = str(error)
         quotas = cluster.visible_items(cluster.path("resourcequotas", namespace=namespace)) if dry_run else ()
         events = cluster.visible_items(cluster.path("events", namespace=namespace), fieldSelector="type=Warning")
         has_claims = any(role.pod["spec"].get("resourceClaims") for role in roles)
         claims = self._claims(namespace) if has_claims else None
+        node_capacities, sees_all_pods = self._capacities
         return ClusterState(
-            workload._replace(roles=tuple(roles)),
-            *self._capacities,
+            workload=workload._replace(roles=tuple(roles)),
+            capacities=node_capacities,
+            sees_all_pods=sees_all_pods,
             runtime_classes=self._runtime_classes,
             quotas=quotas,
             events=list(dict.fromkeys(event.get("message") or "" for event in events or ())),
@@ -84,24 +87,27 @@ class ClusterReader:
             items = self._cluster.served_items(DRA_APIS, f"{kind.lower()}s", namespace)
             if items is None:
                 return None
-            found += [{**each, "kind": kind} for each in items]
+            found += [{**item, "kind": kind} for item in items]
         return definitions(found)
 
     def _queues(self, namespace: str) -> dict[str, Object] | None:
-        local = self._cluster.served_items(KUEUE_APIS, "localqueues", namespace)
-        if local is None:
+        local_queues = self._cluster.served_items(KUEUE_APIS, "localqueues", namespace)
+        if local_queues is None:
             return None
-        shared = {
-            each["metadata"]["name"]: each for each in self._cluster.served_items(KUEUE_APIS, "clusterqueues") or ()
+        cluster_queues = {
+            queue["metadata"]["name"]: queue for queue in self._cluster.served_items(KUEUE_APIS, "clusterqueues") or ()
         }
-        return {each["metadata"]["name"]: shared.get(each["spec"].get("clusterQueue"), {}) for each in local}
+        return {
+            queue["metadata"]["name"]: cluster_queues.get(queue["spec"].get("clusterQueue"), {})
+            for queue in local_queues
+        }
 
     @cached_property
     def _slices(self) -> list[dict[str, Any]] | None:
         return self._cluster.served_items(DRA_APIS, "resourceslices")
 
     def _admitted(self, role: Role, namespace: str) -> Role:
-        """Admission adds what the scheduler will see: default requests, tolerations, a runtime class's selector."""
+        """Dry-run the pod, because admission adds default requests, tolerations and a runtime class's selector."""
         pod = {**role.pod, "metadata": {**role.pod["metadata"], "generateName": "gpuflow-fit-"}}
         return role._replace(pod=self._cluster.admit(pod, namespace))
 
@@ -117,10 +123,10 @@ class ClusterReader:
             pods = cluster.items("/api/v1/pods", fieldSelector=_UNFINISHED)
             return capacities(nodes, pods, devices), claims is not None
         except RefusedError:
-            own = cluster.visible_items(cluster.path("pods"), fieldSelector=_UNFINISHED)
-            return capacities(nodes, own or (), devices), False
+            namespace_pods = cluster.visible_items(cluster.path("pods"), fieldSelector=_UNFINISHED)
+            return capacities(nodes, namespace_pods or (), devices), False
 
     @cached_property
     def _runtime_classes(self) -> dict[str, Object] | None:
         found = self._cluster.visible_items(RUNTIME_CLASSES)
-        return None if found is None else {each["metadata"]["name"]: each for each in found}
+        return None if found is None else {runtime_class["metadata"]["name"]: runtime_class for runtime_class in found}

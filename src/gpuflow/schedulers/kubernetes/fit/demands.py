@@ -1,4 +1,4 @@
-"""What a pod wants of DRA devices: by its claims, or as a claim for a spec would."""
+"""The DRA devices that a pod needs, derived from its claims or from a plan."""
 
 from __future__ import annotations
 
@@ -19,37 +19,44 @@ from ..api.devices import Device
 class Demand(NamedTuple):
     device_class: str
     count: int  # type: ignore[assignment]
-    wanted: str  # for messages. Demands that are equal in it share their devices.
+    wanted: str  # a description for messages. Demands with the same description draw on the same devices.
     accepts: Callable[[Device], bool]
-    alike_in: tuple[str, ...] = ()  # attributes in which its devices have to agree
+    match_attributes: tuple[str, ...] = ()  # attributes that must be equal on all of its devices
 
     def available(self, devices: Sequence[Device]) -> int:
-        fitting = (each for each in devices if each.device_class == self.device_class and self.accepts(each))
-        groups = Counter(tuple(map(each.attributes.get, self.alike_in)) for each in fitting)
+        matching = (device for device in devices if device.device_class == self.device_class and self.accepts(device))
+        groups = Counter(tuple(map(device.attributes.get, self.match_attributes)) for device in matching)
         return max((count for values, count in groups.items() if None not in values), default=0)
 
 
 def from_claim(claim: Claim) -> list[Demand] | str:
-    """Or else why it cannot be judged."""
+    """Return the claim's demands, or the reason why it cannot be evaluated."""
     if claim.devices is None:
-        return "its definition is not in the input, and could not be read"
+        return "its definition is not in the input and could not be read from the cluster"
     requests = claim.requests()
-    constraints = [each for each in claim.devices.get("constraints") or () if isinstance(each, dict)]
+    constraints = [constraint for constraint in claim.devices.get("constraints") or () if isinstance(constraint, dict)]
     if any(
-        choices[1:] or choices[0].count is None or choices[0].device_class not in GPU_CLASSES for choices in requests
+        len(choices) > 1 or choices[0].count is None or choices[0].device_class not in GPU_CLASSES
+        for choices in requests
     ):
-        return "it has alternatives, takes all devices, or names a class that is not a GPU driver's own"
-    if constraints and (requests[1:] or not all("matchAttribute" in each for each in constraints)):
+        return "it has alternatives, requests all devices, or uses a device class that no GPU driver installs"
+    if constraints and (len(requests) > 1 or not all("matchAttribute" in constraint for constraint in constraints)):
         return "it has constraints between its requests"
-    alike_in = tuple(str(each["matchAttribute"]).rpartition("/")[2] for each in constraints)
+    match_attributes = tuple(str(constraint["matchAttribute"]).rpartition("/")[2] for constraint in constraints)
     return [
-        Demand(each.device_class, each.count or 1, " && ".join(each.selectors), _all_of(each.selectors), alike_in)
-        for (each,) in requests
+        Demand(
+            device_class=request.device_class,
+            count=request.count or 1,
+            wanted=" && ".join(request.selectors),
+            accepts=_all_of(request.selectors),
+            match_attributes=match_attributes,
+        )
+        for (request,) in requests
     ]
 
 
 def _all_of(selectors: Sequence[str]) -> Callable[[Device], bool]:
-    return lambda device: all(device_selectors.selects(each, device) for each in selectors)
+    return lambda device: all(device_selectors.selects(selector, device) for selector in selectors)
 
 
 def from_plan(plan: Plan, mig: str | None) -> Demand:
@@ -63,14 +70,14 @@ def from_plan(plan: Plan, mig: str | None) -> Demand:
         f"a GPU and driver for CUDA {plan.environment.cuda}" if plan.environment.cuda else "",
     ]
     return Demand(
-        device_class,
-        plan.placement.gpu_count,
-        ", ".join(filter(None, wanted)),
-        lambda each: all(_meets(each, plan, mig)),
+        device_class=device_class,
+        count=plan.placement.gpu_count,
+        wanted=", ".join(filter(None, wanted)),
+        accepts=lambda device: all(_requirement_checks(device, plan, mig)),
     )
 
 
-def _meets(device: Device, plan: Plan, mig: str | None) -> Iterator[bool]:
+def _requirement_checks(device: Device, plan: Plan, mig: str | None) -> Iterator[bool]:
     expected, environment, attributes = plan.expectation, plan.environment, device.attributes
     mib, version = device.capacity.get("memory", 0) / 2**20, attributes.get("cudaComputeCapability")
     capability = version[0] * 10 + version[1] if version else 0

@@ -9,25 +9,25 @@ from .candidates import NodeSearch
 from .capacity import NodeCapacity
 
 
-def placed(roles: Sequence[tuple[NodeSearch, int]], space: Callable[[NodeCapacity], Amounts]) -> list[int]:
-    """How many pods of each role find room, in the order given.
+def count_placed(roles: Sequence[tuple[NodeSearch, int]], available: Callable[[NodeCapacity], Amounts]) -> list[int]:
+    """Return how many pods of each role can be placed, in the order of `roles`.
 
-    Exact for one role. With several, those with the fewest nodes to choose from go first, each onto the
-    first node with room, and a cleverer packing may exist.
+    The result is exact for one role. With several, it is a first-fit packing that starts with the role that has
+    the fewest eligible nodes, so a better packing may exist.
     """
-    left: dict[str, Amounts] = {}
+    remaining: dict[str, Amounts] = {}
     counts = [0] * len(roles)
     order = sorted(range(len(roles)), key=lambda n: (len(roles[n][0].possible), -sum(roles[n][0].gpus.values())))
-    for number in order:
-        search, replicas = roles[number]
+    for index in order:
+        search, replicas = roles[index]
         for candidate in search.possible:
-            capacity = left.setdefault(candidate.capacity.name, dict(space(candidate.capacity)))
-            most = min(
+            capacity = remaining.setdefault(candidate.capacity.name, dict(available(candidate.capacity)))
+            max_pods = min(
                 int(round(capacity.get(key, 0) / amount, 9)) for key, amount in search.wanted.items() if amount > 0
             )
-            count = max(0, min(most, replicas - counts[number]))
+            count = max(0, min(max_pods, replicas - counts[index]))
             add(capacity, search.wanted, -count)
-            counts[number] += count
-            if counts[number] == replicas:
+            counts[index] += count
+            if counts[index] == replicas:
                 break
     return counts

@@ -1,4 +1,4 @@
-"""Nodes that are alike for a pod, as the rows of a short table."""
+"""Grouping nodes with the same GPUs and the same verdict into the rows of a short table."""
 
 from __future__ import annotations
 
@@ -11,23 +11,23 @@ from .capacity import NodeCapacity
 
 
 def group_nodes(role: str, search: NodeSearch) -> list[Group]:
-    """The nodes that fit come first, and those without GPUs last."""
-    alike: dict[tuple[str | None, tuple[tuple[str, int], ...], str], list[Candidate]] = defaultdict(list)
-    for each in search.candidates:
-        node, devices = each.capacity.node, each.capacity.devices
+    """Groups where the pod fits come first, and groups without GPUs come last."""
+    grouped: dict[tuple[str | None, tuple[tuple[str, int], ...], str], list[Candidate]] = defaultdict(list)
+    for candidate in search.candidates:
+        node, devices = candidate.capacity.node, candidate.capacity.devices
         offers = (*nodes.gpus_offered(node).items(), *Counter(str(device.device_class) for device in devices).items())
         model = devices[0].attributes.get("productName") if devices else nodes.model_label(node)
-        alike[model, offers, _verdict(search, each)].append(each)
+        grouped[model, offers, _verdict(search, candidate)].append(candidate)
     groups = [
         Group(
-            role,
-            model,
-            dict(offers),
-            verdict,
-            [each.capacity.name for each in members],
-            sum(_free_gpus(each.capacity) for each in members),
+            role=role,
+            model=model,
+            offers=dict(offers),
+            verdict=verdict,
+            nodes=[member.capacity.name for member in members],
+            free_gpus=sum(_free_gpus(member.capacity) for member in members),
         )
-        for (model, offers, verdict), members in alike.items()
+        for (model, offers, verdict), members in grouped.items()
     ]
     return sorted(groups, key=lambda group: (group.verdict != FITS, not group.offers, -len(group.nodes)))
 

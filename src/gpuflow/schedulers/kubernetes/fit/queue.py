@@ -1,4 +1,4 @@
-"""A job against its Kueue queue. Whether it starts now is Kueue's to say, and what it can never get is judged here."""
+"""Checking a job against its Kueue queue. This finds what the job can never get; Kueue decides when it starts."""
 
 from __future__ import annotations
 
@@ -20,52 +20,57 @@ def check_queue(state: ClusterState) -> Iterator[Finding]:
     if name not in state.queues:
         fault = Fault(
             f"The namespace has no LocalQueue `{name}`, so Kueue keeps the job suspended.",
-            [f"it has {', '.join(truncated(list(state.queues))) or 'none'}"],
+            [f"the namespace's queues: {', '.join(truncated(list(state.queues))) or 'none'}"],
         )
         yield causes.POD_REJECTED.finding(fault)._replace(fix="Name a queue that `kubectl get localqueues` lists.")
         return
     spec = state.queues[name].get("spec") or {}
     yield from _check_flavors(state, spec)
-    if spec.get("cohort") or spec.get("cohortName"):  # it may borrow
+    if spec.get("cohort") or spec.get("cohortName"):  # the queue can borrow quota from its cohort
         return
-    # A pod set takes one flavor, so the sum of them all is the most that any job can have.
+    # Each pod set gets one flavor, so the sum over all flavors is an upper bound for any job.
     quota: Amounts = {}
     for flavor in (flavor for group in spec.get("resourceGroups") or () for flavor in group["flavors"]):
-        add(quota, {each["name"]: parse_quantity(each["nominalQuota"]) or 0 for each in flavor["resources"]})
+        add(
+            quota, {resource["name"]: parse_quantity(resource["nominalQuota"]) or 0 for resource in flavor["resources"]}
+        )
     wanted: Amounts = {}
     for role in workload.roles:
         add(wanted, pod_requests(role.pod["spec"]), role.replicas if workload.is_gang else 1)
-    if over := [
-        f"{key}: it asks for {quantity_text(key, wanted[key])}, and the queue has {quantity_text(key, most)}"
-        for key, most in quota.items()
-        if wanted.get(key, 0) > most
+    if evidence := [
+        f"{key}: the job asks for {quantity_text(key, wanted[key])}, but the queue has {quantity_text(key, limit)}"
+        for key, limit in quota.items()
+        if wanted.get(key, 0) > limit
     ]:
-        yield causes.QUOTA_EXCEEDED.finding(Fault(f"The job exceeds the whole quota of the queue `{name}`.", over))
+        yield causes.QUOTA_EXCEEDED.finding(Fault(f"The job exceeds the whole quota of the queue `{name}`.", evidence))
 
 
 def _check_flavors(state: ClusterState, queue: Object) -> Iterator[Finding]:
-    """Kueue adds its flavor's labels to the pod's selector. A job that then matches no node waits, and holds quota."""
+    """Kueue adds the flavor's labels to the pod's selector. If no node matches then, the job waits but uses quota."""
     for spec in (role.pod["spec"] for role in state.workload.roles):
         keys = set(filter(is_gpu_key, pod_requests(spec)))
         flavors = (flavor for group in queue.get("resourceGroups") or () for flavor in group["flavors"])
-        for name in (each["name"] for each in flavors if keys & {resource["name"] for resource in each["resources"]}):
+        for name in (flavor["name"] for flavor in flavors if keys & {item["name"] for item in flavor["resources"]}):
             labels = state.flavors.get(name, {})
-            nodes = [each.node for each in state.capacities or () if selects({"nodeSelector": labels}, each.node)]
+            nodes = [
+                capacity.node for capacity in state.capacities or () if selects({"nodeSelector": labels}, capacity.node)
+            ]
             if labels and nodes and _kueue_accepts(spec, labels) and not any(selects(spec, node) for node in nodes):
                 fault = Fault(
-                    f"Kueue may admit the job to the flavor `{name}`, on whose nodes it can never start.",
+                    f"Kueue may admit the job to the flavor `{name}`, but the job can never start on its nodes.",
                     [f"Kueue compares only that flavor's labels: {', '.join(labels)}"],
                     severity=WARNING,
                 )
-                fix = "Select the GPU by a label of the flavors. `gpuflow site detect` finds it."
+                fix = "Select the GPU by a label that the flavors use. Run `gpuflow site detect` to find it."
                 yield causes.SELECTOR_MATCHES_NO_NODE.finding(fault)._replace(fix=fix)
 
 
 def _kueue_accepts(spec: Object, labels: Mapping[str, str]) -> bool:
-    """It drops the labels that the flavor lacks, and a term that is then empty matches (`flavorSelector`)."""
+    """Kueue's `flavorSelector` ignores labels that the flavor does not have, and a term left empty matches."""
     node = {"metadata": {"name": "", "labels": labels}}
     kept = [
-        [each for each in term.get("matchExpressions") or () if each["key"] in labels] for term in required_terms(spec)
+        [expression for expression in term.get("matchExpressions") or () if expression["key"] in labels]
+        for term in required_terms(spec)
     ]
     terms = [{"matchExpressions": term} for term in kept] if all(kept) else []
     selector = {key: value for key, value in (spec.get("nodeSelector") or {}).items() if key in labels}

@@ -1,4 +1,4 @@
-"""The pods that a job would make, from a spec or from a manifest."""
+"""The pods that a job would create, from a spec or from a manifest."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from ..pod import apply_placement
 from . import demands
 from .demands import Demand
 
-_ANY_IMAGE = "registry.k8s.io/pause:3.10"  # a dry run pulls nothing
+_PLACEHOLDER_IMAGE = "registry.k8s.io/pause:3.10"  # a dry run does not pull the image
 # Pods of these kinds do not wait for each other.
-_INDEPENDENT = ("Deployment", "ReplicaSet", "StatefulSet", "Job", "CronJob")
-_SEQUENTIAL = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
-# What a file may define itself, and so need not exist in the cluster yet.
+_INDEPENDENT_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "Job", "CronJob")
+_SEQUENTIAL_KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
+# Pod fields that name an object which the same manifest may define, so it need not exist in the cluster yet.
 _REFERENCES = {
     "serviceAccountName": "ServiceAccount",
     "priorityClassName": "PriorityClass",
@@ -35,34 +35,38 @@ _REFERENCES = {
 
 
 class Role(NamedTuple):
-    """Identical pods."""
+    """A set of identical pods."""
 
     name: str
     pod: Mapping[str, Any]
     replicas: int = 1
-    demands: tuple[Demand, ...] = ()  # for DRA devices, beside those of the pod's own claims
+    demands: tuple[Demand, ...] = ()  # for DRA devices, in addition to the pod's claims
 
 
 class Workload(NamedTuple):
     name: str
     roles: tuple[Role, ...]
-    is_gang: bool = True  # its pods have to run all at once
+    is_gang: bool = True  # its pods must all run at the same time
     namespace: str | None = None
     findings: tuple[Finding, ...] = ()  # faults in how its file asks for GPUs
-    unjudged: tuple[str, ...] = ()  # a sentence for each GPU request that no role stands for
-    claims: Definitions = MappingProxyType({})  # those that its file defines
-    queue: str | None = None  # Kueue's
+    unevaluated: tuple[str, ...] = ()  # a message for each GPU request that no role represents
+    claims: Definitions = MappingProxyType({})  # the claims that its file defines
+    queue: str | None = None  # the name of its Kueue LocalQueue
     is_suspended: bool = False
 
 
 def from_plan(plan: Plan, workers: Workers) -> Workload:
-    container = {"name": "main", "image": plan.environment.image or _ANY_IMAGE, "resources": workers.resources()}
+    container = {
+        "name": "main",
+        "image": plan.environment.image or _PLACEHOLDER_IMAGE,
+        "resources": workers.resources(),
+    }
     pod = apply_placement({"metadata": {}, "spec": {"containers": [container]}}, plan.placement, "main")
     return Workload("The job", (Role("worker", pod, workers.count),), queue=plan.placement.queue)
 
 
 def as_claim(plan: Plan, workers: Workers, mig: str | None) -> Workload:
-    """The same job, if it had a claim for its spec in place of the GPU's key."""
+    """The same job, with an equivalent DRA claim instead of the GPU resource request."""
     placement = replace(placement_without_selection(plan.placement), resources={})
     workload = from_plan(replace(plan, placement=placement), workers)
     roles = (workload.roles[0]._replace(demands=(demands.from_plan(plan, mig),)),)
@@ -71,18 +75,22 @@ def as_claim(plan: Plan, workers: Workers, mig: str | None) -> Workload:
 
 def from_manifests(text: str, name: str) -> list[Workload]:
     objects = load_objects(text, name)
-    defined = {(str(each.get("kind")), str(table(each, "metadata").get("name"))) for each in objects}
+    defined = {(str(item.get("kind")), str(table(item, "metadata").get("name"))) for item in objects}
     claims = definitions(objects)
-    workloads = [each._replace(claims=claims) for owner in objects for each in workloads_of(owner, defined, name)]
+    workloads = [
+        workload._replace(claims=claims) for owner in objects for workload in workloads_of(owner, defined, name)
+    ]
     if not workloads:
-        raise InputError(f"{name} holds no pod to schedule. Give a Pod, a Job, an MPIJob or the like, or a request.")
+        raise InputError(
+            f"{name} contains no pod to schedule. Pass a manifest such as a Pod, Job or MPIJob, or a GPU request."
+        )
     return workloads
 
 
 def workloads_of(owner: Map, defined: set[tuple[str, str]], file: str) -> Iterator[Workload]:
     kind, metadata, pods = owner.get("kind"), table(owner, "metadata"), list(pods_in(owner))
     name = f"{kind or 'pod'} {metadata.get('name') or metadata.get('generateName') or ''}".strip()
-    # A DaemonSet gets a pod on each node that matches, and none is a fault.
+    # A DaemonSet runs a pod on each matching node, and it is not an error if no node matches.
     running = [pod for pod in pods if pod.replicas > 0 and kind != "DaemonSet"]
     roles = [Role(_role_name(pod), _as_pod(pod, defined, file), pod.replicas) for pod in running]
     findings = tuple(
@@ -90,31 +98,44 @@ def workloads_of(owner: Map, defined: set[tuple[str, str]], file: str) -> Iterat
         for location in check_object(owner, pods)
     )
     namespace = str(metadata["namespace"]) if metadata.get("namespace") else None
-    judged = [container for pod in running for container in pod.containers]
-    unjudged = tuple(
-        f"the GPUs at {file}:{line} belong to no pod that could be judged" for line in gpu_lines_outside(owner, judged)
+    containers = [container for pod in running for container in pod.containers]
+    unevaluated = tuple(
+        f"the GPUs at {file}:{line} are not in a pod that gpuflow can evaluate"
+        for line in gpu_lines_outside(owner, containers)
     )
-    if kind in _SEQUENTIAL:
-        for number, role in enumerate(roles):
-            step = (role._replace(replicas=1),)
+    if kind in _SEQUENTIAL_KINDS:
+        for index, role in enumerate(roles):
             yield Workload(
-                f"{name}, {role.name}", step, False, namespace, () if number else findings, () if number else unjudged
+                name=f"{name}, {role.name}",
+                roles=(role._replace(replicas=1),),
+                is_gang=False,
+                namespace=namespace,
+                findings=findings if index == 0 else (),
+                unevaluated=unevaluated if index == 0 else (),
             )
     elif roles:
         job = table(owner, "spec", "jobTemplate") or owner
         queue = table(job, "metadata", "labels").get(QUEUE_LABEL)
         is_suspended = True in (table(job, "spec").get("suspend"), table(job, "spec", "runPolicy").get("suspend"))
-        whole = Workload(name, tuple(roles), _is_gang(owner), namespace, findings, unjudged)
-        yield whole._replace(queue=queue and str(queue), is_suspended=is_suspended)
-    if unjudged and not roles:
-        yield Workload(name, (), False, namespace, findings, unjudged)
+        yield Workload(
+            name=name,
+            roles=tuple(roles),
+            is_gang=_is_gang(owner),
+            namespace=namespace,
+            findings=findings,
+            unevaluated=unevaluated,
+            queue=queue and str(queue),
+            is_suspended=is_suspended,
+        )
+    if unevaluated and not roles:
+        yield Workload(name, roles=(), is_gang=False, namespace=namespace, findings=findings, unevaluated=unevaluated)
 
 
 def _is_gang(owner: Map) -> bool:
     spec = table(owner, "spec")
-    if owner.get("kind") not in _INDEPENDENT:
+    if owner.get("kind") not in _INDEPENDENT_KINDS:
         return "elasticPolicy" not in spec
-    # With more completions than pods, an indexed Job is a queue of work.
+    # With more completions than pods, an indexed Job is a work queue, not a gang.
     return spec.get("completionMode") == "Indexed" and spec.get("completions") == spec.get("parallelism")
 
 
@@ -124,7 +145,7 @@ def _role_name(pod: Pod) -> str:
 
 
 def _as_pod(pod: Pod, defined: set[tuple[str, str]], file: str) -> dict[str, Any]:
-    """A template as a whole pod, without what its controller or its own file would yet supply."""
+    """Turn a template into a complete pod, omitting references to what its controller or its manifest would create."""
     spec = {key: value for key, value in pod.spec.items() if (_REFERENCES.get(key), str(value)) not in defined}
     if "containers" not in spec:  # an Argo template
         spec = {key: spec[key] for key in ("nodeSelector", "tolerations", "affinity") if key in spec}
@@ -134,15 +155,16 @@ def _as_pod(pod: Pod, defined: set[tuple[str, str]], file: str) -> dict[str, Any
         volumes = [volume.get("name") for volume in tables(spec, "volumes")]
         for field in {"containers", "initContainers"} & spec.keys():
             spec[field] = [
-                _completed(each, f"{field.lower()}-{n}", volumes) for n, each in enumerate(spec[field] or ())
+                _complete_container(container, f"{field.lower()}-{index}", volumes)
+                for index, container in enumerate(spec[field] or ())
             ]
-        spec.pop("restartPolicy", None)  # operators have policies of their own
+        spec.pop("restartPolicy", None)  # operators accept values that are not valid in a pod
     return {
         "metadata": {key: pod.metadata[key] for key in ("labels", "annotations") if key in pod.metadata},
         "spec": spec,
     }
 
 
-def _completed(container: Mapping[str, Any], name: str, volumes: list[Any]) -> dict[str, Any]:
+def _complete_container(container: Mapping[str, Any], name: str, volumes: list[Any]) -> dict[str, Any]:
     mounts = [mount for mount in tables(container, "volumeMounts") if mount.get("name") in volumes]
-    return {"name": name, "image": _ANY_IMAGE, **container, "volumeMounts": mounts}
+    return {"name": name, "image": _PLACEHOLDER_IMAGE, **container, "volumeMounts": mounts}
