@@ -59,9 +59,9 @@ def cases():
             yield request, {}, site, lines
 
 
-def summary(request, fields, site, own):
+def summary(request, fields, site, user_packages):
     try:
-        task = plan_task("task", GpuSpec(request, **fields), Site(**site), Workload(pip=own))
+        task = plan_task("task", GpuSpec(request, **fields), Site(**site), Workload(pip=user_packages))
         plan, error = task.plan, task.error
     except GpuflowError as raised:
         error = raised
@@ -82,9 +82,11 @@ def summary(request, fields, site, own):
 
 
 def lines():
-    for request, fields, site, own in cases():
-        given = " ".join(map(str, filter(None, [request, *site.values(), fields, own and f"own {own}"])))
-        yield f"{given.replace(chr(39), '')} -> {summary(request, fields, site, own)}"
+    for request, fields, site, user_packages in cases():
+        given = " ".join(
+            map(str, filter(None, [request, *site.values(), fields, user_packages and f"own {user_packages}"]))
+        )
+        yield f"{given.replace(chr(39), '')} -> {summary(request, fields, site, user_packages)}"
 
 
 if __name__ == "__main__":

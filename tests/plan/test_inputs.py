@@ -72,7 +72,7 @@ def test_a_site_silences_a_warning_by_the_code_that_it_ends_with(cli):
 def test_a_warning_object_has_its_code():
     with pytest.warns(GpuflowWarning) as caught:
         render("job", GpuSpec("T4", image="a:1"), ["a"], site="k3s")
-    assert [each.message.code for each in caught] == ["label-may-be-missing"]
+    assert [warning.message.code for warning in caught] == ["label-may-be-missing"]
 
 
 def test_a_misspelt_code_is_an_error():

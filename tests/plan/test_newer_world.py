@@ -1,4 +1,4 @@
-"""What is newer than the catalog plans, with a warning."""
+"""Versions newer than the catalog can be planned, with a warning."""
 
 import pytest
 

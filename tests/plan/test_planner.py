@@ -12,7 +12,8 @@ from gpuflow.plan.placement import Placement
 
 def terms(plan):
     return [
-        {(each["key"], each["operator"]): list(each["values"]) for each in term} for term in plan.placement.node_terms
+        {(expression["key"], expression["operator"]): list(expression["values"]) for expression in term}
+        for term in plan.placement.node_terms
     ]
 
 
@@ -169,7 +170,7 @@ def test_a_plan_survives_json():
     assert Plan.from_dict(later) == plan
 
 
-def test_a_least_memory_keeps_off_slices_that_have_the_usual_key():
+def test_a_minimum_memory_excludes_slices_that_have_the_default_key():
     site = Site("k3s", gpus=["A100-80GB"], mig_strategy="single")
     assert terms(resolve("24GB+", site)) == [{("nvidia.com/gpu.memory", "Gt"): ["20889"]}]
 
@@ -179,8 +180,8 @@ def test_a_least_memory_keeps_off_slices_that_have_the_usual_key():
     [
         (GpuSpec("H100", cuda="11.2"), "CUDA 11.2 predates the H100"),
         (GpuSpec("H100", cuda="11.8"), None),
-        (GpuSpec(packages=["torchvision"]), "needs driver 580 or newer, and the site does not say"),
-        (GpuSpec("B200", packages=["torchvision==0.20.1"]), "torchvision brings a torch that cannot use the GPU"),
+        (GpuSpec(packages=["torchvision"]), "needs driver 580 or newer, but the site's driver is unknown"),
+        (GpuSpec("B200", packages=["torchvision==0.20.1"]), "torchvision installs a torch that cannot use the GPU"),
     ],
 )
 def test_what_may_not_run_is_warned_of(spec, said):

@@ -16,10 +16,11 @@ def requirements(environment: Environment) -> str:
 
 
 def _unapplied_constraints(environment: Environment) -> list[str]:
-    """Those of a constraints file are in a `-c` line."""
+    """A comment that lists the constraints, unless a `-c` line already applies them."""
     if not environment.constraints or any(option.startswith("-c ") for option in environment.pip_options):
         return []
-    return [f"# This file cannot hold constraints. Put these into one for `-c`: {' '.join(environment.constraints)}"]
+    constraints = " ".join(environment.constraints)
+    return [f"# A requirements file cannot contain constraints. Put these in a file for `-c`: {constraints}"]
 
 
 def uv(environment: Environment) -> str:
@@ -29,7 +30,7 @@ def uv(environment: Environment) -> str:
 
 def conda_environment(environment: Environment) -> str:
     """An environment.yml. Wheels go into its pip section."""
-    _require_something(environment)
+    _require_packages(environment)
     lines = []
     if environment.conda_override_cuda:
         lines.append(f"# Where there is no GPU, solve with CONDA_OVERRIDE_CUDA={environment.conda_override_cuda} set.")
@@ -50,31 +51,29 @@ def conda_environment(environment: Environment) -> str:
 
 
 def _python_for_wheels(environment: Environment) -> str | None:
-    """The oldest for an open torch, since the installer may have to take an older release."""
+    """The newest supported Python, or the oldest if torch is unpinned, as the installer may need an older release."""
     if not environment.pythons:
         return None
     return environment.pythons[0 if environment.index_url and not environment.torch else -1]
 
 
 def conda_variables(env: Mapping[str, str]) -> str:
-    """The end of an environment.yml."""
-    return "".join(
-        ["variables:\n" * bool(env), *(f"  {json.dumps(name)}: {json.dumps(text)}\n" for name, text in env.items())]
-    )
+    """The `variables:` section of an environment.yml, or "" if there are none."""
+    if not env:
+        return ""
+    return "variables:\n" + "".join(f"  {json.dumps(name)}: {json.dumps(text)}\n" for name, text in env.items())
 
 
-def _require_something(environment: Environment) -> None:
+def _require_packages(environment: Environment) -> None:
     if not environment.installs:
-        reason = (
-            f"the image `{environment.image}` is used as it is" if environment.image else "the spec names no packages"
-        )
+        reason = f"the image `{environment.image}` is used as it is" if environment.image else "no packages are listed"
         raise PlanError(f"there is nothing to install, since {reason}. Give `--torch`, `--packages` or `--conda`.")
 
 
 def _require_wheels(environment: Environment) -> None:
-    _require_something(environment)
+    _require_packages(environment)
     if environment.conda:
-        raise PlanError("the spec has conda packages, which only `--format conda` can express.")
+        raise PlanError("the environment has conda packages, which only `--format conda` can express.")
 
 
 FORMATS: dict[str, Callable[[Environment], str]] = {

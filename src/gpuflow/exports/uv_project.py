@@ -30,7 +30,7 @@ def uv_project(environment: Environment) -> str:
     dependencies: list[str] = []
     sources: dict[str, Any] = {}
     indexes: list[dict[str, Any]] = []
-    own_options = []
+    lines_with_options = []
     for line in map(parse_line, environment.requirements()):
         if not line.head:
             name, source = _source_of(line)
@@ -39,15 +39,15 @@ def uv_project(environment: Environment) -> str:
             sources[name] = source
             continue
         if line.options:
-            own_options.append(line.text)
+            lines_with_options.append(line.text)
             line = parse_line(line.text.partition(" -")[0])  # noqa: PLW2901
         dependencies += _for_each_platform(line, on_target, elsewhere)
         if (index := environment.sources.get(line.name)) and not line.location:
             marker = {"marker": on_target} if torch_index_name(index["url"]) else {}
-            sources[line.name] = _inline(index=_define(index, indexes), **marker)
+            sources[line.name] = _inline(index=_add_index(index, indexes), **marker)
         elif environment.index_url and is_build_from(environment.index_url, line):
             index = {"name": "pytorch", "url": environment.index_url, "explicit": True}
-            sources[line.name] = _inline(index=_define(index, indexes), marker=on_target)
+            sources[line.name] = _inline(index=_add_index(index, indexes), marker=on_target)
     project = {
         "name": "gpu-task",
         "version": "0",
@@ -56,19 +56,19 @@ def uv_project(environment: Environment) -> str:
     }
     settings, left_out = _settings(environment, sources, indexes)
     comments = "".join(f"# uv has no setting for pip's `{option}`.\n" for option in left_out)
-    comments += "".join(f"# The options of `{line}` are left out.\n" for line in own_options)
+    comments += "".join(f"# The options of `{line}` are left out.\n" for line in lines_with_options)
     if environment.hashes:
-        comments += "# The hashes are left out: `uv lock` records its own.\n"
+        comments += "# The hashes are left out, because `uv lock` records its own.\n"
     if any("${" in index["url"] for index in settings.get("index", ())):
-        comments += "# uv expands no `${NAME}` here. Take it out, and set UV_INDEX_<name>_USERNAME and _PASSWORD.\n"
+        comments += "# uv does not expand `${NAME}` here. Remove it, and set UV_INDEX_<name>_USERNAME and _PASSWORD.\n"
     return comments + tomlkit.dumps({"project": project, **({"tool": {"uv": settings}} if settings else {})})
 
 
-def _define(index: Mapping[str, Any], indexes: list[dict[str, Any]]) -> str:
-    """Add it unless it is there, and return its name. uv finds an index's credentials by the user's name for it."""
-    known = next((each for each in indexes if each["url"] == index["url"]), None)
+def _add_index(index: Mapping[str, Any], indexes: list[dict[str, Any]]) -> str:
+    """Add the index if it is new, and return its name. The user's name is kept, as uv finds credentials by it."""
+    known = next((existing for existing in indexes if existing["url"] == index["url"]), None)
     if known is None:
-        is_free = index.get("name") and all(each["name"] != index["name"] for each in indexes)
+        is_free = index.get("name") and all(existing["name"] != index["name"] for existing in indexes)
         known = {"name": "", **index} | {"name": index["name"] if is_free else f"index-{len(indexes) + 1}"}
         indexes.append(known)
     return str(known["name"])
@@ -89,18 +89,18 @@ def _for_each_platform(line: Line, on_target: str, elsewhere: str) -> Iterator[s
     if not (is_gpu_build or is_for_gpus or plain_head != line.head) or "sys_platform" in line.marker:
         yield line.text
         return
-    own = f" and ({line.marker})" if line.marker else ""
-    yield f"{line.without_marker} ; {on_target}{own}"
-    others = f"({elsewhere}){own}" if own else elsewhere
+    user_marker = f" and ({line.marker})" if line.marker else ""
+    yield f"{line.without_marker} ; {on_target}{user_marker}"
+    others = f"({elsewhere}){user_marker}" if user_marker else elsewhere
     if is_gpu_build and line.pinned:
-        # `==` would take the GPU build from its index there too.
+        # `==` would also match the GPU build from the index on other platforms.
         yield f"{line.head}==={line.pinned.partition('+')[0]} ; {others}"
     elif plain_head != line.head:
         yield f"{plain_head}{line.specifier} ; {others}"
 
 
 def _source_of(line: Line) -> tuple[str, Any]:
-    """uv needs a name for each. One that the line does not tell is taken from its last part."""
+    """The name and uv source of a path or URL. If the line has no name, one is derived from the location."""
     address, _, fragment = line.location.partition("#")
     if line.is_local:
         path = re.sub(r"^file:(//)?|\[.*\]$", "", address)
@@ -136,7 +136,7 @@ def _settings(
     """The table `tool.uv`, and pip's options that it cannot express."""
     indexes = [index for index in named if index.get("explicit") or index.get("format")]
     general = {index["url"]: index for index in named if index not in indexes}
-    # A source binds only a direct dependency, so torch's own dependencies get pages.
+    # A source applies only to a direct dependency, so torch's dependencies get `find-links` pages.
     pages = [url for name, url in torch_pages(environment).items() if name not in sources]
     settings: dict[str, Any] = {"find-links": pages} if pages else {}
     left_out = []

@@ -1,4 +1,4 @@
-"""From a spec, a site and a workload to a plan. Every decision is made here, and adapters only translate."""
+"""Turns a spec, a site and a workload into a plan. All decisions are made here; adapters only translate them."""
 
 from .planner import make_plan
 from .record import Plan

@@ -19,22 +19,23 @@ class Accelerator(NamedTuple):
     vendor: str = "nvidia"
 
     def models(self, site: Site | None = None) -> list[GpuModel]:
-        """Those that it may stand for. None for a label that only the cluster's owner knows."""
-        own, values = (site.models, site.label_values) if site else ((), {})
-        is_gke = site is not None and site.labels == "gke"  # where `nvidia-tesla-a100` is the 40 GB card alone
+        """The GPU models that the label can refer to. Empty for a custom label that gpuflow does not know."""
+        site_models, values = (site.models, site.label_values) if site else ((), {})
+        is_gke = site is not None and site.labels == "gke"  # on GKE, `nvidia-tesla-a100` is only the 40 GB card
         labelled = [
             gpu
-            for gpu in (*own, *GPUS)
+            for gpu in (*site_models, *GPUS)
             if self.label in (*gpu.gke, None if is_gke else gpu.eks, *values.get(gpu.name, ()))
         ]
-        return labelled or list(models_named(self.label.removesuffix("-vws"), own))  # GKE's workstation licence
+        # The suffix `-vws` marks GKE's workstation licence.
+        return labelled or list(models_named(self.label.removesuffix("-vws"), site_models))
 
     def __str__(self) -> str:
         return f"accelerator={self.label}" + (f" ({self.partition})" if self.partition else "")
 
 
 def with_accelerator(spec: GpuSpec, site: Site, accelerator: Accelerator | None) -> GpuSpec:
-    """The spec, narrowed to the accelerator's model. Raises `ConflictError` if it names another."""
+    """Narrow the spec to the accelerator's model. Raises `ConflictError` if the spec names a different one."""
     if accelerator is None:
         return spec
     if spec.mig and accelerator.partition not in (None, spec.mig):
@@ -57,6 +58,6 @@ def selects_within(accelerator: Accelerator, spec: GpuSpec, site: Site) -> bool:
 
 
 def require_applicable(accelerator: Accelerator, placement: Placement) -> None:
-    """Flyte's backend applies an accelerator only beside its vendor's usual key."""
+    """Flyte's backend applies an accelerator only if the task requests its vendor's default resource key."""
     if placement.gpu_key != DEFAULT_KEYS[accelerator.vendor]:
         raise conflict("the GPU", accelerator, placement.gpu_key or "no GPU")

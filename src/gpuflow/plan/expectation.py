@@ -85,7 +85,7 @@ def _is_partial(spec: GpuSpec, workload: Workload, key: str) -> bool:
 
 
 def _models(spec: GpuSpec, gpus: Sequence[GpuModel]) -> tuple[Model, ...]:
-    """A name has a size only if the user wrote one, since the check demands no more than that."""
+    """The expected models. A name includes a memory size only if the user wrote one, so the check demands no more."""
     models: dict[str, Model] = {}
     for gpu in gpus:
         name = next((name for name in (gpu.sized_name, gpu.name) if name in spec._written_models), gpu.family)

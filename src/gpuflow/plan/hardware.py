@@ -1,4 +1,4 @@
-"""The hardware that a task may meet, as far as its spec and its site say."""
+"""The hardware that a task may run on, according to its spec and its site."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from ..spec import GpuSpec
 @dataclass(frozen=True)
 class Hardware:
     vendor: str
-    # Named by the "spec", or else by the "site". With neither, the "catalog" gives all that meet the spec's
-    # minimums; the task may then land on any of those, or on one that the catalog lacks.
     gpus: tuple[GpuModel, ...]
+    # Where `gpus` came from: the "spec", or else the "site". If neither names any, it is the "catalog", and `gpus` are
+    # all models that meet the spec's minimums. The task may then run on any of them, or on a model not in the catalog.
     named_by: str
     arch: str
     driver: str | None
@@ -28,7 +28,7 @@ class Hardware:
 
 
 def describe(gpus: tuple[GpuModel, ...] | list[GpuModel]) -> str:
-    """`V100 (7.0) and T4 (7.5)`."""
+    """Format GPUs for a message, such as `V100 (7.0) and T4 (7.5)`."""
     names = list(
         dict.fromkeys(f"{gpu.family} ({dotted(gpu.sm) if gpu.sm else gpu.gfx or 'unknown code'})" for gpu in gpus)
     )
@@ -46,7 +46,7 @@ def find_hardware(spec: GpuSpec, site: Site) -> Hardware:
     if vendor in site.resource_keys:  # so the site has this vendor's GPUs, whether or not it lists them
         offered = tuple(gpu for gpu in offered if gpu.vendor == vendor)
     if spec.count == 0:
-        return Hardware(vendor, (), "spec", site.arch or "x86_64", None)
+        return Hardware(vendor, gpus=(), named_by="spec", arch=site.arch or "x86_64", driver=None)
     if spec.models:
         gpus, named_by = _spec_gpus(spec, site, offered), "spec"
     elif offered:
@@ -56,23 +56,25 @@ def find_hardware(spec: GpuSpec, site: Site) -> Hardware:
     fitting = tuple(gpu for gpu in gpus if gpu.vendor == vendor and _meets_minimums(gpu, spec, named_by != "catalog"))
     if not fitting and (named_by != "catalog" or vendor != "intel"):
         among = {
-            "spec": "the spec's models",
+            "spec": "the requested models",  # by the spec, or by Flyte's `accelerator=`
             "site": f"the GPUs of site `{site.name}`",
             "catalog": "the known GPUs",
         }
         names = "" if named_by == "catalog" else f" ({', '.join(gpu.name for gpu in gpus)})"
         raise PlanError(
-            f"none of {among[named_by]}{names} is {_wanted(spec, vendor)}. Ask for less, or add the GPU to the site."
+            f"none of {among[named_by]}{names} is {_describe_request(spec, vendor)}. "
+            "Ask for less, or add the GPU to the site."
         )
     on_arm = named_by != "catalog" and all(gpu.family in ARM_ONLY for gpu in fitting)
-    return Hardware(vendor, fitting, named_by, site.arch or ("aarch64" if on_arm else "x86_64"), site.driver)
+    arch = site.arch or ("aarch64" if on_arm else "x86_64")
+    return Hardware(vendor, gpus=fitting, named_by=named_by, arch=arch, driver=site.driver)
 
 
 def _spec_gpus(spec: GpuSpec, site: Site, offered: tuple[GpuModel, ...]) -> tuple[GpuModel, ...]:
     for name in spec.models:
         if not models_named(name, site.models):
             raise PlanError(
-                f"the GPU `{name}` is another site's, and site `{site.name}` does not list it under `models`."
+                f"the GPU `{name}` is defined by another site, but site `{site.name}` does not list it under `models`."
             )
     named = tuple(dict.fromkeys(model for name in spec.models for model in models_named(name, site.models)))
     present = tuple(model for model in named if model in offered)
@@ -85,18 +87,18 @@ def _spec_gpus(spec: GpuSpec, site: Site, offered: tuple[GpuModel, ...]) -> tupl
 
 
 def _meets_minimums(gpu: GpuModel, spec: GpuSpec, is_named: bool) -> bool:
-    """A size that the catalog lacks passes for a GPU that was named, and the check then measures it."""
+    """A named GPU whose memory size is not in the catalog passes, because the check measures it later."""
     has_memory = not spec.min_memory or (gpu.memory_gb >= spec.min_memory if gpu.memory_gb else is_named)
     is_capable = gpu.sm is None or gpu.sm >= capability_number(spec.min_capability or "0")
     return has_memory and is_capable and not (spec.mig and _lacks_mig(gpu))
 
 
 def _lacks_mig(gpu: GpuModel) -> bool:
-    """MIG came with the A100 and A30 (8.0), skipped the other 8.x, and is in no GeForce (NVIDIA's MIG user guide)."""
+    """MIG needs capability 8.0 (A100, A30) or 9.0 and up, and no GeForce supports it (NVIDIA's MIG user guide)."""
     return bool(gpu.sm and gpu.sm < 90 and gpu.sm != 80) or any("GeForce" in name for name in gpu.device_names)
 
 
-def _wanted(spec: GpuSpec, vendor: str) -> str:
+def _describe_request(spec: GpuSpec, vendor: str) -> str:
     needs = [
         f"{spec.min_memory:g} GB or more" if spec.min_memory else "",
         f"capability {spec.min_capability} or higher" if spec.min_capability else "",

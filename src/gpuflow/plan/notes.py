@@ -1,4 +1,4 @@
-"""Why each decision fell as it did, and what the plan could not know. No logic reads their text."""
+"""The reasons for each decision, and warnings about what the plan could not know. No logic reads their text."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..credentials import without_credentials
 
 
 class PlanWarning(str):
-    """A warning's text, which ends with its code in brackets. A plan's warnings are strings to its users."""
+    """A warning's text, which ends with its code in brackets. It is a `str` because users see warnings as strings."""
 
     __slots__ = ("code",)
     code: str

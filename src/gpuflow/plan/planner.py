@@ -1,4 +1,4 @@
-"""The one planning pass: the hardware, the environment, the placement, and the check's expectation."""
+"""The planning pass: it decides the hardware, the environment, the placement and the check's expectation."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _ENVIRONMENT_FIELDS = ("cuda", "torch", "framework", "python", "packages", "cond
 
 
 def make_plan(spec: GpuSpec, site: Site, workload: Workload) -> Plan:
-    """It reads nothing but its arguments and the catalog."""
+    """Plan a task. The result depends only on the arguments and the catalog."""
     notes = Notes()
     spec = accelerators.with_accelerator(with_request(spec, workload.request), site, workload.accelerator)
     if workload.selects_by != "flyte" and site.labels == "flyte":  # only Flyte's backend knows an accelerator's label
@@ -45,7 +45,7 @@ def make_plan(spec: GpuSpec, site: Site, workload: Workload) -> Plan:
 def _choose(spec: GpuSpec, site: Site, hardware: Hardware, workload: Workload, notes: Notes) -> Choice:
     if not (any(getattr(spec, name) for name in _ENVIRONMENT_FIELDS) or workload.has_packages):
         return Choice(Environment(arch=hardware.arch), hardware.gpus, spec)
-    from .environment.user_packages import choose_with_user_packages  # slow to import, and many tasks need none of it
+    from .environment.user_packages import choose_with_user_packages  # slow to import, and often not needed
 
     return choose_with_user_packages(spec, site, hardware, workload, notes)
 
@@ -70,17 +70,17 @@ def _place(
     if workload.has_sidecar_gpu:
         notes.warn(
             "sidecar-gpu",
-            f"A sidecar has a GPU already, and the spec adds {spec.count} for the task itself. If only the sidecar "
-            "needs one, leave the spec out or give it a count of 0.",
+            f"A sidecar already requests a GPU, and the spec adds {spec.count} for the task itself. If only the "
+            "sidecar needs one, remove the spec or set its count to 0.",
         )
     return placement
 
 
 def expectation_here(spec: GpuSpec, site: Site) -> Expectation:
-    """For a check on a machine that is already chosen and set up, where nothing is left to refuse."""
+    """The expectation for a check on a machine that is already set up, so a spec that cannot be planned is accepted."""
     try:
         return make_plan(spec, site, Workload("none")).expectation
-    except PlanError:  # the installed build need not be one that the catalog knows
+    except PlanError:  # the installed build may not be in the catalog
         cleared = dict.fromkeys(("packages", "requirements", "conda", "cuda"))
         unplanned = as_spec({**spec.to_dict(), "image": "here", **cleared}, site)
         bare_site = replace(site, gpus=(), driver=None, mig_strategy="single")

@@ -35,15 +35,15 @@ class Plan:
         return self.expectation.count != 0 and self.expectation.mode != "off"
 
     def task_env(self) -> dict[str, str]:
-        """The task's variables: the spec's, the expectation, and this shell's switches for the check."""
+        """The task's environment variables: the spec's, the expectation, and this shell's settings for the check."""
         if not self.has_check:
             return dict(self.placement.env)
         return {**self.placement.env, VARIABLE: self.expectation.to_json(), **current_inputs().switches()}
 
     def merge_env(self, own: Mapping[str, Any], *, in_pod: bool = True, image: str | None = None) -> MergedEnv:
-        """A user's own `variables`, fixed so that they do not hide the driver, and `warnings` if they still may.
+        """Return the user's `variables`, adjusted so that they do not hide the driver, and `warnings` if they may.
 
-        With `image`, a plain Python image also gets the driver's directory. Raises `ConflictError` if a variable
+        If `image` is a plain Python image, the driver's directory is added too. Raises `ConflictError` if a variable
         contradicts the spec's.
         """
         return merge_env(own, self.placement.env, self.expectation, in_pod, image)
@@ -65,17 +65,17 @@ class Plan:
         try:
             require_schema(data, "plan")
             return cls(
-                placement=Placement(**_known(Placement, data["placement"])),
-                environment=Environment(**_known(Environment, data["environment"])),
+                placement=Placement(**_known_fields(Placement, data["placement"])),
+                environment=Environment(**_known_fields(Environment, data["environment"])),
                 expectation=Expectation.from_dict(data["expectation"]),
                 reasons=tuple(data["reasons"]),
                 warnings=tuple(data["warnings"]),
                 site=data["site"],
             )
         except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"this is not a plan as `gpuflow plan --json` prints it: {error}") from None
+            raise InputError(f"this is not a plan in the format of `gpuflow plan --json`: {error}") from None
 
 
-def _known(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
-    """Keys that a later gpuflow has added are skipped."""
+def _known_fields(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep only the keys that are fields of `kind`, because a later gpuflow may have added others."""
     return {name: data[name] for name in data if name in kind.__dataclass_fields__}

@@ -1,4 +1,4 @@
-"""A plan for people to read: as lines for a terminal, and as HTML for a notebook."""
+"""Formats a plan as lines for a terminal, or as HTML for a notebook."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .record import Plan
 
 _LABEL_WIDTH = 15
-# Beyond either, as with a lock file or several label schemes, the reasons would be off the screen.
+# A longer table, as with a lock file or several label schemes, would push the reasons off the screen.
 _LONG_LINES, _LONG_CHARACTERS = 20, 1000
 
 
@@ -57,8 +57,8 @@ def _rows(plan: Plan) -> dict[str, list[str]]:
         "accelerator": [" ".join(placement.accelerator.values())],
         "node affinity": terms[:1] + [f"or {term}" for term in terms[1:]],
         "prefers": [
-            f"{each['weight']}: {' and '.join(map(_expression, each['preference']['matchExpressions']))}"
-            for each in placement.preferred_terms
+            f"{preferred['weight']}: {' and '.join(map(_expression, preferred['preference']['matchExpressions']))}"
+            for preferred in placement.preferred_terms
         ],
         "queue": [placement.queue],
         "tolerates": [toleration.get("key", "every taint") for toleration in placement.tolerations],

@@ -55,7 +55,7 @@ def test_the_plan_says_which_driver_and_gpus_the_build_needs():
     [
         (GpuSpec(torch="2.17", cuda="13.4"), "2.17.0+cu134 may not exist: it is newer than gpuflow's catalog"),
         (GpuSpec(torch="2.16.0", cuda="13.0"), "does not know all of this release's indexes"),
-        (GpuSpec(torch="latest"), "needs driver 580 or newer, and the site does not say"),
+        (GpuSpec(torch="latest"), "needs driver 580 or newer, but the site's driver is unknown"),
         (GpuSpec(0, torch="2.16.0"), "2.16.0+cpu may not exist"),
         (GpuSpec(torch="2.15.0", cuda="13.4"), "only third parties"),
         (GpuSpec("B200", torch="2.13.0"), "not on its install page"),
@@ -74,20 +74,20 @@ def test_what_is_unknown_is_said(spec, said):
             "V100",
             {"torch": "2.16.0"},
             {},
-            "torch 2.16.0 has no build for the V100 (7.0). The newest that does is 2.14.1+cu126.",
+            "torch 2.16.0 has no build for the V100 (7.0). The newest build that fits is 2.14.1+cu126.",
         ),
-        ("B200", {"torch": "2.6"}, {}, "no build for the B200 (10.0). The newest that does is 2.16.0+cu132."),
+        ("B200", {"torch": "2.6"}, {}, "no build for the B200 (10.0). The newest build that fits is 2.16.0+cu132."),
         (
             1,
             {"torch": "2.16.0"},
             {"driver": "550"},
-            "driver 550: CUDA 13 needs 580. The newest that does is 2.14.1+cu126.",
+            "driver 550, because CUDA 13 needs 580. The newest build that fits is 2.14.1+cu126.",
         ),
         (
             1,
             {"torch": "2.6.0", "cuda": "12.1"},
             {},
-            "only for 11.8, 12.4, 12.6. Without `cuda`, gpuflow would choose 2.6.0+cu124.",
+            "only for 11.8, 12.4, 12.6. Without the pin to CUDA 12.1, gpuflow would choose 2.6.0+cu124.",
         ),
         (1, {"torch": "2.16.0", "cuda": "12.6"}, {}, "no build for CUDA 12.6"),
         (1, {"torch": "2.2.1", "python": "3.13"}, {}, "Python 3.13, only for 3.8 to 3.12"),
@@ -99,16 +99,16 @@ def test_what_is_unknown_is_said(spec, said):
         ("V100", {"torch": "2.17", "cuda": "13.2"}, {}, "cannot run on this driver or these GPUs"),
         (1, {"torch": "2.6.3"}, {}, "has no torch 2.6.3. Use 2.6.0"),
         (1, {"torch": "2.6.0", "packages": ["torchvision==0.20.1"]}, {}, "0.21.0 does"),
-        (1, {"torch": "2.6.0", "packages": ["torch>=2.7"]}, {}, "no release that goes with torch >=2.7"),
+        (1, {"torch": "2.6.0", "packages": ["torch>=2.7"]}, {}, "no release that works with torch >=2.7"),
         (1, {"framework": "jax", "cuda": "12", "packages": ["jax[cuda13]"]}, {}, "is for CUDA 13"),
-        ("V100", {"cuda": "13"}, {}, "CUDA 13 has dropped the V100 (7.0). Use CUDA 12."),
+        ("V100", {"cuda": "13"}, {}, "CUDA 13 no longer supports the V100 (7.0). Use CUDA 12."),
         (1, {"cuda": "13.0"}, {"driver": "550"}, "driver 580 or newer, but the site has 550"),
         (1, {"framework": "jax", "cuda": "11.8"}, {}, "Use CUDA 12 or 13"),
         (
             1,
             {"image": "nvidia/cuda:12.4.1-base-ubuntu22.04", "cuda": "11.8"},
             {},
-            "has CUDA 12.4, but 11.8 was requested",
+            "has CUDA 12.4, but 11.8 was requested by the spec",
         ),
         (
             "RTX4090",
@@ -252,8 +252,8 @@ def test_conda_gets_a_build_string_a_cuda_version_and_the_override():
 
 
 def test_conda_entries_that_say_more_than_a_version_are_kept():
-    own_build = environment(conda=["pytorch::pytorch=2.1.0=py3.10_cuda11.8_cudnn8.7.0_0", "cudatoolkit=11.8"])
-    assert own_build.conda_specs() == [
+    explicit_build = environment(conda=["pytorch::pytorch=2.1.0=py3.10_cuda11.8_cudnn8.7.0_0", "cudatoolkit=11.8"])
+    assert explicit_build.conda_specs() == [
         "pytorch::pytorch=2.1.0=py3.10_cuda11.8_cudnn8.7.0_0",
         "cudatoolkit=11.8",
         "cuda-version=11.8",

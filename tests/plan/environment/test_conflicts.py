@@ -1,4 +1,4 @@
-"""Lists of packages that look sound, and then do not install or do not use the GPU."""
+"""Package lists that look valid but fail to install or do not use the GPU."""
 
 from pathlib import Path
 
@@ -18,12 +18,12 @@ def plan(lines, driver="550.54.15"):
 @pytest.mark.parametrize(
     ("lines", "said"),
     [
-        ("torch==2.3.1; onnxruntime-gpu", "needs cuDNN 9, and torch 2.3.1+cu121 brings cuDNN 8"),
+        ("torch==2.3.1; onnxruntime-gpu", "needs cuDNN 9, but torch 2.3.1+cu121 installs cuDNN 8"),
         ("torch==2.3.1; onnxruntime-gpu==1.20.0", "use `torch>=2.4`"),
         ("torch==2.5.1; onnxruntime-gpu==1.18.1", "needs cuDNN 8"),
         (f"{FEED}; {CU121}; torch==2.3.1; onnxruntime-gpu==1.18.1", "needs cuDNN 9"),
         ("torch==2.5.1; ctranslate2==4.4.0", "use `ctranslate2>=4.5` or `torch<2.4`"),
-        ("torch; ctranslate2<4.5", "torch 2.4 or newer brings cuDNN 9"),
+        ("torch; ctranslate2<4.5", "torch 2.4 or newer installs cuDNN 9"),
         ("torch==2.3.1; ctranslate2==4.5.0", "use `ctranslate2>=4.6.3` or `torch>=2.4`"),
         ("torch==2.5.1; ctranslate2==3.24.0", "the libraries of CUDA 11"),
         ("jax==0.4.38; jaxlib==0.4.38; jax-cuda12-plugin==0.5.0", "`jax[cuda12]==0.4.38`"),
@@ -33,7 +33,7 @@ def plan(lines, driver="550.54.15"):
         ("tensorflow==2.16.1", "Use 2.16.2"),
         ("tensorflow[and-cuda]<2.16.2", "Use 2.16.2"),
         ("jax==0.6.2; jax-cuda12-plugin<0.6", "`jax[cuda12]==0.6.2`"),
-        ("onnxruntime; onnxruntime-gpu", "overwrites a GPU one"),
+        ("onnxruntime; onnxruntime-gpu", "overwrites the GPU build"),
         ("torch==2.1.0; torch-cluster==1.6.3+pt21cu118", "No index in requirements.txt serves"),
         (f"{CU121}; torch==2.4.0; torch-scatter==2.1.2+pt24cu121", "`torch-scatter==2.1.2+pt24cu121`"),
     ],

@@ -145,7 +145,7 @@ def test_markers_are_evaluated_for_the_targets_cpu_and_python():
     assert from_requirements(*lines).environment.pythons == ("3.10", "3.11", "3.12", "3.13")
 
 
-def test_the_spec_and_the_file_hold_together():
+def test_the_spec_and_the_file_both_apply():
     plan = from_requirements("torch>=2", "numpy<2", torch="2.6", cuda="11.8", packages=["numpy>=1.2"])
     assert plan.environment.requirements() == ["torch==2.6.0+cu118", "numpy>=1.2", "numpy<2"]
     assert (plan.expectation.framework, plan.expectation.torch) == ("torch", "2.6.0+cu118")
@@ -178,7 +178,7 @@ LOCKS = [
 
 
 @pytest.mark.parametrize("lines", LOCKS, ids=["hashes", "frozen"])
-def test_a_lock_is_judged_and_never_overridden(lines):
+def test_a_lock_is_checked_but_never_overridden(lines):
     plan = from_requirements(*lines)
     assert (plan.environment.requirements_file(), plan.expectation.torch) == (lines, "2.7.0+cu126")
     for fields in ({"request": "B200"}, {"cuda": "12.8"}, {"site": Site(driver="470.199.02")}):
@@ -252,7 +252,7 @@ def test_a_file_given_as_a_package_names_the_right_flag():
 )
 def test_conda_entries_as_people_write_and_export_them(dependencies, planned, cuda):
     environment = from_conda(*dependencies).environment
-    assert ([each for each in planned if each not in environment.conda_specs()], environment.cuda) == ([], cuda)
+    assert ([entry for entry in planned if entry not in environment.conda_specs()], environment.cuda) == ([], cuda)
 
 
 def test_what_an_environment_file_leaves_open_or_gets_wrong_is_said():
@@ -262,7 +262,7 @@ def test_what_an_environment_file_leaves_open_or_gets_wrong_is_said():
         from_conda("pytorch", "pytorch-cuda=11.7", request="H100")
 
 
-def test_a_wheel_of_torch_does_not_take_condas_toolkit_for_its_own():
+def test_a_torch_wheel_does_not_use_condas_toolkit_version():
     environment = from_conda("cudatoolkit=11.3", pip=["torch==2.0.1"]).environment
     assert (environment.torch, environment.conda["cuda-version"]) == ("2.0.1+cu117", "11.3")
 

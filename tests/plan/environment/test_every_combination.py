@@ -27,8 +27,10 @@ def runs(release, wheel, gpu, branch):
     major, minor = map(int, gpu.capability.split("."))
     if any(sm // 10 == major and sm % 10 <= minor for sm in wheel.sass):
         return True
-    own_driver = TOOLKIT_DRIVERS[int(wheel.index[2:4]), int(wheel.index[4])]
-    return any(sm <= major * 10 + minor for sm in wheel.ptx) and (not branch or branch >= int(own_driver.split(".")[0]))
+    toolkit_driver = TOOLKIT_DRIVERS[int(wheel.index[2:4]), int(wheel.index[4])]
+    return any(sm <= major * 10 + minor for sm in wheel.ptx) and (
+        not branch or branch >= int(toolkit_driver.split(".")[0])
+    )
 
 
 @pytest.mark.parametrize("arch", slow_except(["x86_64", "aarch64"], "x86_64"))

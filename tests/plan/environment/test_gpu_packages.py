@@ -62,13 +62,17 @@ def test_what_is_installed(packages, fields, planned):
 @pytest.mark.parametrize(
     ("packages", "fields", "said"),
     [
-        (["vllm==0.35.0"], {"torch": "2.14.0"}, "needs CUDA 13, and so driver 580 or newer, but the site has 550"),
+        (
+            ["vllm==0.35.0"],
+            {"torch": "2.14.0"},
+            "needs CUDA 13, which requires driver 580 or newer, but the site has 550",
+        ),
         (["vllm==0.35.0"], {"request": "V100", "driver": None}, "V100 (7.0). The newest that fits is `vllm==0.19.1`"),
         (["vllm==0.40.0"], {}, "needs CUDA 13"),
         (
             ["vllm==0.9.2"],
             {"torch": "2.6.0"},
-            "Use `vllm==0.8.5.post1`, which goes with torch 2.6.0+cu124, or torch 2.7.0",
+            "Use `vllm==0.8.5.post1`, which works with torch 2.6.0+cu124, or torch 2.7.0",
         ),
         (["vllm==0.8.5"], {"request": "B200", "driver": "580"}, "Use `vllm==0.35.0`"),
         (["vllm==0.8.5"], {"request": "P100"}, "needs capability 7.0"),
@@ -82,7 +86,7 @@ def test_what_is_installed(packages, fields, planned):
         (["cupy-cuda12x"], {"driver": "470.199.02"}, "Use its build for CUDA 11"),
         (["cupy-cuda13x"], {"torch": "2.6.0", "driver": None}, "Use its build for CUDA 12, or torch"),
         (["cupy-cuda11x", "cudf-cu12"], {}, "Change one"),
-        (["torchvision==0.29.2"], {"torch": "2.13.0"}, "does not go with"),
+        (["torchvision==0.29.2"], {"torch": "2.13.0"}, "does not work with"),
     ],
 )
 def test_a_contradiction_is_refused_with_what_would_work(packages, fields, said):
@@ -93,28 +97,28 @@ def test_a_contradiction_is_refused_with_what_would_work(packages, fields, said)
 @pytest.mark.parametrize(
     ("packages", "fields", "said"),
     [
-        (["vllm==0.40.0"], {"driver": "580"}, ["past the end of gpuflow's table"]),
-        (["vllm"], {"torch": "2.16.0", "driver": "580"}, ["One outside it may"]),
-        (["torch==2.8.0", "nvidia-cudnn-cu11"], {}, ["is for CUDA 11, beside CUDA 12"]),
+        (["vllm==0.40.0"], {"driver": "580"}, ["newer than gpuflow's table"]),
+        (["vllm"], {"torch": "2.16.0", "driver": "580"}, ["but another version may"]),
+        (["torch==2.8.0", "nvidia-cudnn-cu11"], {}, ["is for CUDA 11, but the plan uses CUDA 12"]),
         (["flash-attn"], {"request": "T4"}, ["torch at build time", "nvcc", "sm_80"]),
         (["deepspeed"], {}, ["nvcc"]),
         (["jax==0.4.8"], {}, ["is a CPU build"]),
         (["jax", "torch==2.6.0"], {}, ["is a CPU build"]),
         (["tensorflow==2.10.1"], {}, ["runs on the CPU"]),
-        (["peft"], {"image": "nvcr.io/nvidia/pytorch:25.01-py3"}, ["has a torch of its own"]),
+        (["peft"], {"image": "nvcr.io/nvidia/pytorch:25.01-py3"}, ["already contains torch"]),
     ],
 )
 def test_what_may_go_wrong_is_said(packages, fields, said):
     warnings = " ".join(plan(packages, **fields).warnings)
-    assert [each for each in said if each not in warnings] == []
+    assert [phrase for phrase in said if phrase not in warnings] == []
 
 
-def test_a_pinned_package_holds_the_check_to_its_torch_and_to_no_cuda_that_the_job_may_not_use():
+def test_the_check_expects_a_pinned_packages_torch_but_not_a_cuda_that_the_job_may_not_use():
     assert plan(["vllm==0.8.5"]).expectation.torch == "2.6.0+cu124"
     assert plan(["cupy-cuda12x"]).expectation == plan([]).expectation._replace(framework="cupy", names_framework=False)
 
 
-def test_conda_takes_the_torch_that_a_wheel_beside_it_requires():
+def test_conda_installs_the_torch_that_a_listed_wheel_requires():
     assert plan(["xformers==0.0.28.post3"], conda=["pytorch"]).environment.conda["pytorch"] == "2.5.1=cuda12*"
     older = plan(["xformers==0.0.28.post3"], conda=["pytorch"], cuda="11.8").environment
     assert older.requirements_file() == [

@@ -22,7 +22,7 @@ def python(*arguments):
     subprocess.run([sys.executable, "-m", *arguments], check=True, env={**os.environ, "VIRTUAL_ENV": ""})
 
 
-def test_the_index_really_tempts(index):
+def test_an_extra_index_alone_installs_the_wrong_torch(index):
     python("pip", "install", "-q", "--target", "out", "--extra-index-url", f"{index}/whl/cu118", "torch")
     assert installed("out") == ["torch-2.14.0"]
 
@@ -48,7 +48,7 @@ def test_uv_sync_installs_the_planned_build_and_no_old_copies(index, cli):
 
 @pytest.mark.parametrize("installer", [["pip"], ["uv", "pip"]], ids=["pip", "uv"])
 @pytest.mark.parametrize(
-    ("own", "flags", "planned"),
+    ("user_lines", "flags", "planned"),
     [
         (
             "-r base.txt\n-c pins.txt\ntorchvision\ncommon",
@@ -60,8 +60,8 @@ def test_uv_sync_installs_the_planned_build_and_no_old_copies(index, cli):
     ],
     ids=["includes", "pinned", "unpinned"],
 )
-def test_the_plan_for_a_requirements_file_installs_the_planned_build(installer, own, flags, planned, index, cli):
-    for name, text in {"own.txt": own, "base.txt": "torch>=2.2,<2.2.2", "pins.txt": "common<2"}.items():
+def test_the_plan_for_a_requirements_file_installs_the_planned_build(installer, user_lines, flags, planned, index, cli):
+    for name, text in {"own.txt": user_lines, "base.txt": "torch>=2.2,<2.2.2", "pins.txt": "common<2"}.items():
         Path(name).write_text(text)
     Path("planned.txt").write_text(cli("plan", *flags, "--requirements", "own.txt", "--format", "requirements").stdout)
     options = ["--python", sys.executable] if "uv" in installer else []
@@ -146,7 +146,9 @@ def solve(file, **variables):
         command, capture_output=True, text=True, env={**os.environ, "CONDA_OVERRIDE_CUDA": "", **variables}
     )
     return (
-        {} if done.returncode else {each["name"]: each["build"] for each in json.loads(done.stdout)["actions"]["LINK"]}
+        {}
+        if done.returncode
+        else {package["name"]: package["build"] for package in json.loads(done.stdout)["actions"]["LINK"]}
     )
 
 

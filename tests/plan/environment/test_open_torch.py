@@ -1,4 +1,4 @@
-"""A torch that is open, only implied, or right as it is written, installed by real uv and pip."""
+"""Installs a torch that is unpinned, only implied, or already correct, with real uv and pip."""
 
 import itertools
 import subprocess
@@ -65,9 +65,11 @@ def test_a_file_whose_default_build_is_right_comes_back_as_it_is(lines, cli):
 
 
 def test_latest_is_a_pin_unless_other_packages_may_need_another():
-    alone, beside = (resolve(GpuSpec("V100", torch="latest", packages=each)).environment for each in ([], ["speech"]))
+    alone, with_others = (
+        resolve(GpuSpec("V100", torch="latest", packages=packages)).environment for packages in ([], ["speech"])
+    )
     assert alone.requirements() == ["torch==2.14.1+cu126"]
-    assert beside.requirements() == ["torch>=1.13.0,<=2.14.1", "speech"]
+    assert with_others.requirements() == ["torch>=1.13.0,<=2.14.1", "speech"]
 
 
 def test_a_torch_beside_jax_has_its_cuda_and_leaves_jax_its_extra():
@@ -109,10 +111,10 @@ def test_every_version_in_a_range_gets_a_build_that_runs():
             continue
         ranges += 1
         index, cuda = environment.index_url.rpartition("/")[2], find_hardware(spec, site).driver_cuda
-        for version in SpecifierSet(environment.packages["torch"]).filter({each.torch for each in builds("x86_64")}):
-            offered = [each for each in builds("x86_64") if each.torch == version]
-            taken = next((each for each in offered if each.index == index and not each.doubt), None)
-            taken = taken or next(each for each in offered if each.is_default)
+        for version in SpecifierSet(environment.packages["torch"]).filter({build.torch for build in builds("x86_64")}):
+            offered = [build for build in builds("x86_64") if build.torch == version]
+            taken = next((build for build in offered if build.index == index and not build.doubt), None)
+            taken = taken or next(build for build in offered if build.is_default)
             assert taken.backend == ("rocm" if model == "MI300X" else "cuda")
             assert runs_on(taken, models_named(model)[0], cuda) is not False
             assert not cuda or taken.toolkit[0] <= cuda[0]

@@ -1,6 +1,6 @@
-"""A private package never comes from the public index, which has a stranger's `corp` in the same and a higher version.
+"""A private package never comes from the public index, which has an unrelated `corp` at equal and higher versions.
 
-Each target's own command runs here, with real uv or pip.
+These tests run each target's real install command, with real uv or pip.
 """
 
 import asyncio
@@ -41,13 +41,13 @@ def shell(command, **options):
     subprocess.run(command, shell=True, check=True, env=env, **options)
 
 
-def with_flytekit(spec, uv=f"{sys.executable} -m uv", **own):
+def with_flytekit(spec, uv=f"{sys.executable} -m uv", **image_fields):
     flytekit = pytest.importorskip("flytekit", reason=skips.NO_FLYTEKIT)
     from flytekit.image_spec.default_builder import create_docker_context
 
     from gpuflow_flyte import image_spec
 
-    create_docker_context(image_spec(spec, base=flytekit.ImageSpec(packages=["flytekit"], **own)), Path())
+    create_docker_context(image_spec(spec, base=flytekit.ImageSpec(packages=["flytekit"], **image_fields)), Path())
     arguments = re.search(r"uv pip install (.*)", Path("Dockerfile").read_text())[1]
     shell(f"{uv} pip install -q --target out {arguments}")
 
@@ -59,8 +59,8 @@ def _old_uv(request):
         tools.wheel_alone(FLYTEKITS_UV)
 
 
-def with_flytekits_own_uv(spec, **own):
-    with_flytekit(spec, tools.wheel_alone(FLYTEKITS_UV) / "bin/uv", **own)
+def with_flytekits_own_uv(spec, **image_fields):
+    with_flytekit(spec, tools.wheel_alone(FLYTEKITS_UV) / "bin/uv", **image_fields)
 
 
 def with_flyte_2(spec, pip_extra_index_url=None):
@@ -69,8 +69,8 @@ def with_flyte_2(spec, pip_extra_index_url=None):
 
     from gpuflow_flyte.v2 import GpuEnvironment
 
-    own = flyte.Image.from_debian_base((3, 12)).with_pip_packages("boto3", extra_index_urls=pip_extra_index_url)
-    layer = GpuEnvironment(name="gpus", gpu=spec, image=own).image._layers[-1]
+    image = flyte.Image.from_debian_base((3, 12)).with_pip_packages("boto3", extra_index_urls=pip_extra_index_url)
+    layer = GpuEnvironment(name="gpus", gpu=spec, image=image).image._layers[-1]
     Path("context").mkdir()
     dockerfile = asyncio.run(docker_builder._process_layer(layer, Path("context"), ""))
     if mount := re.search(r"target=requirements.txt,src=(\S+)", dockerfile):

@@ -1,7 +1,7 @@
-"""Conda packages that cannot be solved into a CPU build.
+"""Pins conda packages so that the solver cannot choose a CPU build.
 
-A solver on a machine without a GPU sees no `__cuda`, and quietly takes CPU builds. A CUDA build string turns
-that into a loud failure, and CONDA_OVERRIDE_CUDA turns the failure into the right answer.
+On a machine without a GPU, the solver sees no `__cuda` and silently chooses CPU builds. With a CUDA build string the
+solve fails instead, and with CONDA_OVERRIDE_CUDA it then succeeds with the right builds.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _FRAMEWORK_PACKAGES = {"jax": ("jax", "jaxlib"), **{name: (name,) for name in ("
 
 
 def has_torch(spec: GpuSpec) -> bool:
-    """Whether torch comes from conda, and not from the pip section beside it."""
+    """Whether torch comes from conda rather than from the pip section."""
     return bool(spec.conda and spec.torch) and "torch" not in map(project_name, spec.packages)
 
 
@@ -51,38 +51,41 @@ def choose(
     if spec.count == 0 or hardware.vendor != "nvidia":
         return environment
 
-    # A wheel brings its own CUDA, so beside one the conda packages keep theirs.
-    own = None if has_torch(spec) else next((version for _, version in conda_toolkits(packages)), None)
-    known = own or spec.cuda or environment.cuda
+    # A torch wheel bundles its CUDA libraries, so the conda packages can keep the CUDA version that they pin.
+    pinned_cuda = None if has_torch(spec) else next((version for _, version in conda_toolkits(packages)), None)
+    known = pinned_cuda or spec.cuda or environment.cuda
     major = numbers(known)[0] if known else toolkits.default_major(hardware)
     with_cuda_builds: Sequence[str] = _WITH_CUDA_BUILDS
     if has_torch(spec):
         name = next(name for name in packages if project_name(name) in CONDA_TORCH)
         _refuse_cpu_torch(packages, name)
         if why := unlisted_torch.why_unlisted(spec, site, hardware, from_conda=True):
-            unlisted_torch.warn_of(why, spec, hardware, notes)
+            unlisted_torch.warn_unlisted(why, spec, hardware, notes)
             if why == unlisted_torch.OLDER:
                 with_cuda_builds = CONDA_TORCH  # old companions have no CUDA in their build strings
                 major = major if known else 11 if numbers(spec.torch or "") >= (1, 7) or spec.torch == "latest" else 10
         else:
             build = _equivalent_wheel(spec, needs, site, hardware, packages[name], notes)
-            major, packages[name] = build.toolkit[0], _narrowed(packages[name], build, needs)
-            wheels = gpu_packages.fitted(spec.packages, needs, build, major, notes)
+            major, packages[name] = build.toolkit[0], _torch_version(packages[name], build, needs)
+            wheels = gpu_packages.constrain_versions(spec.packages, needs, build, major, notes)
             is_from_index = any(
-                each.endswith(f"+{build.index}") for each in set(wheels.values()) - {*spec.packages.values()}
+                version.endswith(f"+{build.index}") for version in set(wheels.values()) - {*spec.packages.values()}
             )
             index = index_url(site, build.index) if is_from_index else None
             environment = replace(environment, packages=wheels, index_url=index)
     elif "cpuonly" in map(project_name, packages):
         with_cuda_builds = ("jaxlib", "tensorflow")
-    cuda = own or spec.cuda or str(major)
+    cuda = pinned_cuda or spec.cuda or str(major)
     if newest := _newest_for_ptx(packages, cuda, hardware):
-        bounded = _within_driver(packages, cuda, newest, notes)
+        bounded = _cap_toolkit_at_driver(packages, cuda, newest, notes)
         cuda, environment = bounded or cuda, replace(environment, cuda=bounded or environment.cuda)
     if spec.framework == "onnxruntime" and "onnxruntime" in packages and not split_build(packages["onnxruntime"])[1]:
-        packages["onnxruntime"] = f"{as_series(packages['onnxruntime']) or '*'}=*cuda*"  # its builds end with that
+        packages["onnxruntime"] = (
+            f"{as_series(packages['onnxruntime']) or '*'}=*cuda*"  # `cuda` comes last in its builds
+        )
     _pin_cuda_builds(packages, with_cuda_builds, spec, cuda, notes)
-    if has_conda_forge(spec.conda_channels) and "cuda-version" not in map(project_name, packages):  # its own package
+    # Only conda-forge is known to have the `cuda-version` package.
+    if has_conda_forge(spec.conda_channels) and "cuda-version" not in map(project_name, packages):
         packages["cuda-version"] = cuda if "." in cuda else f"{major}.*"
     override = cuda if "." in cuda else toolkits.newest_of(major)
     notes.reasons.append(
@@ -93,33 +96,33 @@ def choose(
 
 
 def _newest_for_ptx(packages: dict[str, str], cuda: str, hardware: Hardware) -> str | None:
-    """The driver's CUDA version, if a package needs a toolkit that is no newer, and would get a newer one."""
+    """The driver's CUDA version, if a package compiles PTX at run time and would get a toolkit newer than that."""
     driver = hardware.driver_cuda
     if not driver or set(MAKE_PTX).isdisjoint(map(project_name, packages)) or numbers(cuda)[0] != driver[0]:
         return None
-    taken = cuda if "." in cuda else toolkits.newest_of(driver[0])
-    return None if driver_runs(driver, numbers(taken), via_ptx=True) else f"{driver[0]}.{driver[1]}"
+    toolkit = cuda if "." in cuda else toolkits.newest_of(driver[0])
+    return None if driver_runs(driver, numbers(toolkit), via_ptx=True) else f"{driver[0]}.{driver[1]}"
 
 
-def _within_driver(packages: dict[str, str], cuda: str, newest: str, notes: Notes) -> str | None:
-    """Returns the CUDA version to install, and changes the packages that pin another. None if others need theirs."""
-    who = next(name for name in map(project_name, packages) if name in MAKE_PTX)
-    why = f"{who} compiles PTX when it runs, which the site's driver accepts only from CUDA {newest} or older"
+def _cap_toolkit_at_driver(packages: dict[str, str], cuda: str, newest: str, notes: Notes) -> str | None:
+    """Lower the toolkit pins in `packages` to `newest` and return it, or None if other packages may need their CUDA."""
+    ptx_package = next(name for name in map(project_name, packages) if name in MAKE_PTX)
+    why = f"{ptx_package} compiles PTX at run time, and the site's driver accepts PTX only up to CUDA {newest}"
     others = {*map(project_name, packages)} - {*MAKE_PTX, *CONDA_TOOLKITS}
     if gpu_libraries(others) or any(name.startswith(("cuda", "cudnn", "libcu", "nccl")) for name in others):
-        notes.warn("package-mismatch", f'{why}. Choose builds for that, and give the spec `cuda="{newest}"`.')
+        notes.warn("package-mismatch", f'{why}. Choose builds for that version, and set `cuda="{newest}"`.')
         return None
     if "." in cuda:
-        notes.warn("packages-changed", f"{why}, so the plan takes that in place of {cuda}.")
+        notes.warn("packages-changed", f"{why}, so the plan uses {newest} instead of {cuda}.")
     else:
-        notes.reasons.append(f"Takes CUDA {newest}, since {why}.")
+        notes.reasons.append(f"Uses CUDA {newest}, since {why}.")
     packages.update({name: newest for name in packages if project_name(name) in CONDA_TOOLKITS})
     return newest
 
 
 def _pin_cuda_builds(packages: dict[str, str], names: Sequence[str], spec: GpuSpec, cuda: str, notes: Notes) -> None:
     major = numbers(cuda)[0]
-    # One conda-forge build serves all minors of its major from 12 on, so the minor is left to cuda-version.
+    # From CUDA 12 on, one conda-forge build covers every minor version, so `cuda-version` selects the minor.
     wanted = "cuda118*" if cuda == "11.8" else f"cuda{major}*"
     has_other_builds = "pytorch" in spec.conda_channels or not has_conda_forge(spec.conda_channels)
     if has_other_builds or any(name.startswith(("pytorch::", "pytorch-cuda")) for name in packages):
@@ -132,18 +135,18 @@ def _pin_cuda_builds(packages: dict[str, str], names: Sequence[str], spec: GpuSp
             elif "cpu" in build:
                 notes.warn(
                     "cpu-build",
-                    f"`{name}={given}` is a CPU build, and will not use the GPU. Leave out its build string.",
+                    f"`{name}={given}` is a CPU build, so it will not use the GPU. Remove its build string.",
                 )
 
 
 def _refuse_cpu_torch(packages: dict[str, str], torch: str) -> None:
     build = split_build(packages[torch])[1]
-    if asks := "cpuonly" if "cpuonly" in map(project_name, packages) else build if "cpu" in build else None:
-        raise PlanError(f"`{asks}` asks conda for the CPU build of torch, but the task needs a GPU. Take it out.")
+    if cpu_request := "cpuonly" if "cpuonly" in map(project_name, packages) else build if "cpu" in build else None:
+        raise PlanError(f"`{cpu_request}` asks conda for the CPU build of torch, but the task needs a GPU. Remove it.")
 
 
 def _packages(spec: GpuSpec) -> dict[str, str]:
-    """The spec's conda packages, with its framework unless a list has that already."""
+    """The spec's conda packages, plus its framework if that is not already listed."""
     listed = set(map(project_name, spec.conda))
     added = {}
     if has_torch(spec) and not listed.intersection(CONDA_TORCH):
@@ -157,7 +160,7 @@ def _packages(spec: GpuSpec) -> dict[str, str]:
 def _equivalent_wheel(
     spec: GpuSpec, needs: Sequence[Need], site: Site, hardware: Hardware, version: str, notes: Notes
 ) -> Build:
-    """The catalog knows only wheels, so those stand in for conda's builds."""
+    """The wheel that corresponds to conda's build of torch, because the catalog lists only wheels."""
     assert spec.torch is not None
     named = hardware.gpus if hardware.named_by == "spec" and spec.cuda else ()
     # From CUDA 12 on, a build may be for a later minor than `cuda-version` says.
@@ -175,14 +178,14 @@ def _equivalent_wheel(
     if follows_catalog(spec.torch, hardware):
         notes.warn("build-may-not-exist", f"torch {build.torch} may not exist: {build.doubt}.")
     notes.reasons.append(
-        f"Takes CUDA {build.toolkit[0]} for torch, as its wheel {build.pin} would. Which builds conda-forge has, "
-        "and for which GPUs, is unknown here: the solver and the check tell."
+        f"Uses CUDA {build.toolkit[0]} for torch, like the wheel {build.pin}. gpuflow does not know which builds "
+        "conda-forge has or which GPUs they support, so the solver and the check have to confirm this."
     )
     return build
 
 
-def _narrowed(given: str, build: Build, needs: Sequence[Need]) -> str:
-    """pip would replace conda's torch with the one that a wheel requires."""
+def _torch_version(given: str, build: Build, needs: Sequence[Need]) -> str:
+    """The conda version of torch. It is exact if a wheel requires one, because pip would otherwise replace it."""
     if any(need.brings_torch for need in needs):
         return "=".join(filter(None, (build.torch, split_build(given)[1])))
     return given or f"<={build.torch}"

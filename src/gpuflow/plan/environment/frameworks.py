@@ -1,4 +1,4 @@
-"""The frameworks other than torch. Their plain wheels run on the CPU, and a GPU build has an extra or another name."""
+"""Frameworks other than torch. Their default wheels are CPU builds; a GPU build has an extra or another name."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..notes import Notes
 from . import toolkits
 from .record import Environment
 
-# Signs, among an environment's packages, that a framework has its GPU libraries.
+# Patterns in an environment's packages which show that a framework has its GPU libraries.
 _HAS_GPU_BUILD = {
     "jax": r"jax\[.*(cuda|rocm)|jax[-_](cuda|rocm)|jaxlib\b.*(cuda|rocm|@)",
     "tensorflow": r"tensorflow\[.*cuda|tensorflow[-_]rocm|nvidia[-_]cudnn|\bcudnn\b",
@@ -51,7 +51,7 @@ def _with_gpu_build(
     environment: Environment, spec: GpuSpec, framework: str, hardware: Hardware, notes: Notes
 ) -> Environment:
     listed, by_major, major = listed_framework(spec, framework), GPU_BUILDS[framework], _major(environment, hardware)
-    if re.search("cuda|-gpu|onnxruntime", listed or ""):  # onnxruntime's version decides its CUDA, so it stays
+    if re.search("cuda|-gpu|onnxruntime", listed or ""):  # onnxruntime's version determines its CUDA version
         return environment
     if major not in by_major:
         known = " or ".join(map(str, by_major))
@@ -79,7 +79,7 @@ def _lacks_gpu_build(framework: str, environment: Environment) -> bool:
 def warn_of_cpu_builds(environment: Environment, spec: GpuSpec, hardware: Hardware, notes: Notes) -> None:
     listed = set(map(project_name, spec.packages))
     if "tensorflow-cpu" in listed:
-        notes.warn("cpu-build", "`tensorflow-cpu` is a CPU build, and will not use the GPU.")
+        notes.warn("cpu-build", "`tensorflow-cpu` is a CPU build, so it will not use the GPU.")
     if hardware.vendor != "nvidia":
         for name in (name for name in _HAS_GPU_BUILD if name in listed and _lacks_gpu_build(name, environment)):
             notes.warn("cpu-build", f"This `{name}` is a CPU build. List its build for {hardware.vendor} GPUs.")
@@ -89,6 +89,6 @@ def warn_of_cpu_builds(environment: Environment, spec: GpuSpec, hardware: Hardwa
     if "tensorflow" in listed and _lacks_gpu_build("tensorflow", environment):
         notes.warn(
             "cpu-build",
-            "This `tensorflow` brings no CUDA libraries, and runs on the CPU unless the image has its own. From 2.15 "
-            "on, `tensorflow[and-cuda]` brings them.",
+            "This `tensorflow` installs no CUDA libraries, so it runs on the CPU unless the image has them. From 2.15 "
+            "on, `tensorflow[and-cuda]` installs them.",
         )

@@ -1,4 +1,4 @@
-"""What an image's tag says about its content. gpuflow reads tags, and never makes one up."""
+"""What an image's tag says about its contents. gpuflow only reads tags; it never generates one."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _WITH_TORCH = (
 
 class ImageTag(NamedTuple):
     cuda: str | None = None
-    torch: str | None = None  # only for PyTorch's own images, which hold its own builds
+    torch: str | None = None  # only for PyTorch's official images, which contain its official builds
 
 
 def read_tag(image: str) -> ImageTag:
@@ -38,6 +38,6 @@ def read_tag(image: str) -> ImageTag:
     return ImageTag(".".join(filter(None, cuda.groups())) if cuda else None, torch[1] if torch else None)
 
 
-def has_own_torch(image: str) -> bool:
+def includes_torch(image: str) -> bool:
     repository = re.split(r"[:@](?!.*/)", image)[0]
     return bool(re.search(rf"(^|/)({_WITH_TORCH})$", repository))

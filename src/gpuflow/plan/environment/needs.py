@@ -1,4 +1,4 @@
-"""What each listed package needs of torch and CUDA, from the catalog's table or from its own name and version."""
+"""The torch and CUDA versions that each package needs, from the catalog or from the package's name and version."""
 
 from __future__ import annotations
 
@@ -31,17 +31,17 @@ _ALWAYS_PLANNED = {
 
 class Need(NamedTuple):
     line: Line
-    rows: tuple[PackageRow, ...]  # the alternatives, with only the versions that the line allows; the newest first
-    fallbacks: tuple[PackageRow, ...] = ()  # what may also work, if none of those can be had
-    doubt: str = ""
-    has_feed: bool = False  # the rows are not only PyPI's
+    rows: tuple[PackageRow, ...]  # the alternatives, newest first, with only the versions that the line allows
+    fallbacks: tuple[PackageRow, ...] = ()  # what may also work if none of `rows` is available
+    caveat: str = ""  # a warning, if the table does not cover this version
+    has_feed: bool = False  # the rows include builds from an index other than PyPI
 
     @property
     def brings_torch(self) -> bool:
         return self.line.name != "triton" and any(row.torch for row in self.rows)
 
     def rows_for(self, torch: str | None, cuda: int | None) -> list[PackageRow]:
-        """None stands for a torch or a CUDA that is not planned."""
+        """The rows that fit these versions. None means that torch or CUDA is not planned, and matches any row."""
         if self.line.name == "triton" and torch and torch.startswith("1."):  # torch requires it from 2.0 on
             return list(self.rows)
         return [
@@ -61,12 +61,12 @@ def implies_torch(line: Line) -> bool:
 
 
 def is_cuda_library(line: Line) -> bool:
-    """NVIDIA's own wheels, of which an environment often has leftovers that nothing loads."""
+    """Whether it is one of NVIDIA's library wheels. Environments often contain leftover ones that nothing loads."""
     return line.name.startswith("nvidia-")
 
 
 def local_version(line: Line) -> str:
-    """Of its pin, or of the wheel that it names."""
+    """The local version, such as `cu124`, of the line's pin or of the wheel that it names."""
     return (wheel_name_and_version(line.location)[1] if line.location else line.pinned or "").partition("+")[2]
 
 
@@ -82,13 +82,13 @@ def need_of(line: Line) -> Need | None:
     wheel = wheel_name_and_version(line.location)[1]
     is_known = line.name in PACKAGES and (wheel or not line.location)
     listed = _from_table(line, wheel or line.pinned) if is_known else None
-    if listed and local:  # another build than PyPI's
+    if listed and local:  # a different build from PyPI's
         return listed._replace(rows=tuple(row._replace(cuda=major) for row in listed.rows), fallbacks=())
     return listed or (Need(line, (PackageRow("", major, ""),)) if major else None)
 
 
 def from_feed(need: Need, options: Sequence[str]) -> Need:
-    """Microsoft's feeds have onnxruntime's releases for another CUDA than PyPI's, under the same versions."""
+    """Add the builds on Microsoft's onnxruntime feeds, which have PyPI's version numbers but a different CUDA."""
     feed = re.search(r"/onnxruntime-cuda-(1\d)\b", " ".join(options))
     if not (feed and need.line.name == "onnxruntime-gpu" and not pip.allows(need.line.specifier, "9999")):
         return need
@@ -111,12 +111,12 @@ def _from_table(line: Line, pin: str | None) -> Need | None:
     if not rows:
         asked = re.search(r"\d+(\.\d+)*", wanted)
         if not is_open and not (asked and pip.version(asked[0]) > pip.version(newest)):
-            doubt = f"gpuflow's table lacks `{line.text}`, so which torch and CUDA it needs is unknown."
-            return Need(line, (PackageRow("", None, ""),), doubt=doubt)
-        doubt = f"`{line.text}` is past the end of gpuflow's table, at {newest}. "
-        doubt += f"It is taken to need CUDA {last.cuda} too. " if last.cuda else ""
-        doubt += "Which torch it needs is unknown." if line.name in BUILT_ON_TORCH else ""
-        return Need(line, (PackageRow("", last.cuda, ""),), doubt=doubt.strip())
+            caveat = f"`{line.text}` is not in gpuflow's table, so the torch and CUDA that it needs are unknown."
+            return Need(line, (PackageRow("", None, ""),), caveat=caveat)
+        caveat = f"`{line.text}` is newer than gpuflow's table, which ends at {newest}. "
+        caveat += f"It is assumed to need CUDA {last.cuda} too. " if last.cuda else ""
+        caveat += "The torch version that it needs is unknown." if line.name in BUILT_ON_TORCH else ""
+        return Need(line, (PackageRow("", last.cuda, ""),), caveat=caveat.strip())
     fallbacks = [row._replace(cuda=None) for row in rows] if line.name in ON_PYTORCH_INDEXES else []
     if is_open and last.torch.startswith("=="):
         fallbacks.append(PackageRow(f">{last.torch[2:]}", last.cuda, ""))

@@ -1,8 +1,8 @@
-"""A torch whose version is left to the installer, which alone knows what the other packages need.
+"""Leaves the version of torch to the installer, because only the installer knows what the other packages need.
 
-If the installer would take the right build anyway, nothing changes. Otherwise it gets the range of versions that have
-a fitting build, and the pages of one of PyTorch's indexes. A build from there has a local version, which outranks
-PyPI's build of the same release.
+If the installer would choose the right build anyway, nothing changes. Otherwise it gets the range of versions that have
+a suitable build, and `--find-links` pages from one of PyTorch's indexes. A build from there has a local version, so it
+takes precedence over PyPI's build of the same release.
 """
 
 from __future__ import annotations
@@ -19,13 +19,15 @@ from ...site import Site
 from .torch_builds import BuildConstraints, builds_by_release, meets, runs_on
 
 
-class Freedom(NamedTuple):
-    is_open: bool = False  # any version will do that its line allows
-    written: Line | None = None  # its line, if that may stay as it is
-    needed_by: Sequence[str] = ()  # the listed packages that require it
+class TorchRequest(NamedTuple):
+    """How torch was requested, which decides how much the installer may choose."""
+
+    is_open: bool = False  # any version that the requirement allows is acceptable
+    user_line: Line | None = None  # the requirement for torch, if it may be left unchanged
+    required_by: Sequence[str] = ()  # the listed packages that require torch
 
 
-def installers_build(constraints: BuildConstraints, site: Site) -> Build | None:
+def pypi_build(constraints: BuildConstraints, site: Site) -> Build | None:
     """PyPI's build of the newest release that the lines allow. None if the catalog does not know which that is."""
     for builds in builds_by_release(constraints, site):
         default = next((build for build in builds if build.is_default), None)
@@ -35,24 +37,24 @@ def installers_build(constraints: BuildConstraints, site: Site) -> Build | None:
 
 
 def fitting_builds(top: Build, usable: Sequence[GpuModel], constraints: BuildConstraints, site: Site) -> list[Build]:
-    """What an installer takes, with the pages of `top`'s index, for each release up to it that then fits.
+    """The suitable builds, newest first, that an installer would choose for each release up to `top`.
 
-    `usable` are the GPUs that the task may get. The newest comes first.
+    The installer is assumed to have the pages of `top`'s index. `usable` are the GPUs that the task may get.
     """
     hardware = constraints.hardware
-    driver, how_many = hardware.driver_cuda, any if hardware.named_by == "catalog" else all
+    driver, any_or_all = hardware.driver_cuda, any if hardware.named_by == "catalog" else all
     fitting: list[Build] = []
     for builds in builds_by_release(constraints, site):
         if not fitting and top not in builds:
             continue
         listed = next((build for build in builds if (build.index, build.index_url) == (top.index, top.index_url)), None)
         default = next((build for build in builds if build.is_default), None)
-        taken = [listed, default] if listed and listed.doubt else [listed or default]
+        candidates = [listed, default] if listed and listed.doubt else [listed or default]
         if not fitting or all(
             build
             and meets(build, constraints)
-            and (not usable or how_many(runs_on(build, gpu, driver) is not False for gpu in usable))
-            for build in taken
+            and (not usable or any_or_all(runs_on(build, gpu, driver) is not False for gpu in usable))
+            for build in candidates
         ):
             fitting.append(listed or default or top)
     return fitting
@@ -61,19 +63,19 @@ def fitting_builds(top: Build, usable: Sequence[GpuModel], constraints: BuildCon
 def as_range(
     fitting: Sequence[Build],
     lines: Mapping[str, Line],
-    needed_by: Sequence[str],
+    required_by: Sequence[str],
     constraints: BuildConstraints,
     site: Site,
 ) -> dict[str, str]:
-    """The entries of torch, and of the companions that are listed or that a listed package requires."""
+    """Version ranges for torch, and for the companions that are listed or that a listed package requires."""
     kept = [build.torch for build in fitting]
-    every = [builds[0].torch for builds in builds_by_release(replace(constraints, torch="latest"), site)]
-    between = every[every.index(kept[0]) : every.index(kept[-1])]
+    all_versions = [builds[0].torch for builds in builds_by_release(replace(constraints, torch="latest"), site)]
+    between = all_versions[all_versions.index(kept[0]) : all_versions.index(kept[-1])]
     gaps = [f"!={version}" for version in reversed(between) if version not in kept]
     packages = {
         lines["torch"].head if "torch" in lines else "torch": ",".join([f">={kept[-1]}", f"<={kept[0]}", *gaps])
     }
-    companions = [name for name in COMPANIONS if name in lines or set(needed_by).intersection(REQUIRED_BY[name])]
+    companions = [name for name in COMPANIONS if name in lines or set(required_by).intersection(REQUIRED_BY[name])]
     for line in (lines.get(name, Line(name, name, name)) for name in companions):
         # A later companion accepts this torch too, but PyPI's build of it is for another CUDA.
         newest = getattr(fitting[0], line.name)

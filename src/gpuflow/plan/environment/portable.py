@@ -1,4 +1,4 @@
-"""An installer that gets only lines, and none of the project's files: Flyte's and Metaflow's."""
+"""Installers that receive only requirement lines and none of the project's files, such as Flyte's and Metaflow's."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .sources import InstallerRules, find_links
 Warn = Callable[[str, str], None]  # takes a code and a text
 
 _DOCKER_PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
-_BUILD_TOOLS = ["setuptools", "wheel", "packaging", "ninja", "psutil"]  # what the setup.py of those packages import
+_BUILD_TOOLS = ["setuptools", "wheel", "packaging", "ninja", "psutil"]  # imported by source builds, such as flash-attn
 _SOURCE_OPTIONS = ("--index-url", "--extra-index-url", "--find-links", "--no-index")
 
 
@@ -28,7 +28,7 @@ class Installer(InstallerRules):
     project_name = staticmethod(project_name)
 
     def as_lines(self, environment: Environment, warn: Warn) -> Environment:
-        """What it can install, with every index among the options. Each thing that it cannot is a warning."""
+        """Reduce the environment to what this installer supports, with all indexes as options. Warns about the rest."""
         self.require_no_credentials([environment.index_url or ""])
         options = [
             *find_links(environment, self),
@@ -41,7 +41,7 @@ class Installer(InstallerRules):
                 warn(
                     "dependency-left-out",
                     f"{self.name} cannot install the local path `{line.text}`, so it is left out. Give it as the URL "
-                    "of a wheel or a repository, unless the task's own code has it.",
+                    "of a wheel or a repository, unless it is already part of the task's code.",
                 )
             elif "--editable" in dict(line.options):  # a repository is installed as a copy
                 packages.update([entry(parse_line(line.location))])
@@ -51,22 +51,22 @@ class Installer(InstallerRules):
             names = ", ".join(environment.constraints[:5]) + (" and more" if len(environment.constraints) > 5 else "")
             warn(
                 "dependency-left-out",
-                f"{self.name} takes no constraints, so those on packages that no line lists are not applied: "
-                f"{names}. List the ones that matter.",
+                f"{self.name} does not support constraints, so those on unlisted packages are not applied: "
+                f"{names}. List the ones that matter as requirements.",
             )
         cleared = replace(environment, index_url=None, sources={}, has_index_order=False, constraints=())
         return replace(cleared, packages=packages, pip_options=options)
 
     def require_no_credentials(self, texts: Iterable[str]) -> None:
-        """For what the installer would store, such as a line of a Dockerfile."""
+        """Reject credentials in text that the installer would store, such as a line of a Dockerfile."""
         if text := next(filter(has_credentials, texts), None):
             raise PlanError(
                 f"`{text}` has a password or a token, which {self.name} would store with the environment that it "
-                f"builds. Take it out of the URL. {self.for_credentials}"
+                f"builds. Remove it from the URL. {self.for_credentials}"
             )
 
     def pip_options(self, environment: Environment, known: Collection[str], warn: Warn) -> list[tuple[str, str]]:
-        """For an installer that takes arguments and no file: the options that it knows. The rest are warnings."""
+        """The `known` options, for an installer that takes arguments instead of a file. Warns about the others."""
         options = [parse_line(text).options[0] for text in environment.pip_options]
         for name, value in (option for option in options if option[0] not in known):
             if name in _SOURCE_OPTIONS:

@@ -1,4 +1,4 @@
-"""The environment's part of a plan."""
+"""The part of a plan that says what is installed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...catalog.torch_index import torch_index_name
 from ...check.compatibility import numbers
 from ...credentials import masked_repr
 from ...dependencies.requirements import requirement
-from ...errors import conflict
+from ...errors import ConflictError, conflict
 from ...frozen import FrozenDict, freeze, unpickle
 from ...site.inputs import current_inputs
 from .sources import PIP, find_links
@@ -31,9 +31,9 @@ class Environment:
     image: str | None = None  # the whole environment, or the base if there is something to install
     arch: str = "x86_64"
     python: str | None = None  # as the spec gave it
-    pythons: Sequence[str] = ()  # those for which the build of torch exists; empty for any
+    pythons: Sequence[str] = ()  # the versions that the torch build and the packages support; empty for any
     index_url: str | None = None  # the index of torch and its companions, and of nothing else
-    # A line that is more than a name and a version, such as `-e .`, is its own name.
+    # A line that is more than a name and a version, such as `-e .`, is stored whole as the key.
     packages: Mapping[str, str] = field(default_factory=FrozenDict)
     conda: Mapping[str, str] = field(default_factory=FrozenDict)
     conda_channels: Sequence[str] = ()
@@ -41,12 +41,12 @@ class Environment:
     torch: str | None = None  # what the task should find; None if the installer chooses the version
     cuda: str | None = None
     min_driver: str | None = None
-    architectures: Sequence[str] = ()  # those of the build of torch; empty if unknown
+    architectures: Sequence[str] = ()  # what the torch build is compiled for; empty if unknown
     pip_options: Sequence[str] = ()  # lines of a requirements file, such as `--find-links URL`
-    constraints: Sequence[str] = ()  # on packages that only others bring
-    hashes: Mapping[str, Sequence[str]] = field(default_factory=FrozenDict)  # by a line of `requirements()`
+    constraints: Sequence[str] = ()  # on packages that are only indirect dependencies
+    hashes: Mapping[str, Sequence[str]] = field(default_factory=FrozenDict)  # keyed by a line of `requirements()`
     built_after_torch: Sequence[str] = ()  # the names of packages whose build imports torch
-    # By package, the one index that it may come from, as a table of `tool.uv.index`.
+    # For each package, the only index that it may come from, as a table of `tool.uv.index`.
     sources: Mapping[str, Mapping[str, Any]] = field(default_factory=FrozenDict)
     has_index_order: bool = False  # as with uv, a package comes from the first index that has its name
 
@@ -66,9 +66,9 @@ class Environment:
         return [requirement(name, version) for name, version in self.packages.items()]
 
     def requirements_file(self) -> list[str]:
-        """All lines of a requirements file for it, with its indexes, options and hashes.
+        """The lines of a requirements file for this environment, with its indexes, options and hashes.
 
-        Raises `PlanError` if pip could take a package from another index than the project allows.
+        Raises `PlanError` if pip could take a package from an index that the project does not allow.
         """
         hashed = [" --hash=".join([line, *self.hashes.get(line, ())]) for line in self.requirements()]
         return [*find_links(self, PIP), *self.pip_options, *hashed]
@@ -76,19 +76,30 @@ class Environment:
     def conda_specs(self) -> list[str]:
         return [requirement(name, version, "=") for name, version in self.conda.items()]
 
-    def python_to_install(self, own: str | None = None, inherited: str | None = None) -> str | None:
-        """The Python to ask an installer for. None leaves it at the submitting machine's.
+    def python_to_install(self, explicit: str | None = None, inherited: str | None = None) -> str | None:
+        """The Python version to request from an installer. None means the submitting machine's version.
 
-        It is the user's `own`, else the spec's, else one `inherited` from a whole flow, else the nearest for which
-        the build of torch exists. Raises `ConflictError` if the user's is one that the plan cannot use.
+        In order of precedence: the user's `explicit` version, the spec's, one `inherited` from the whole flow, and the
+        nearest one that the torch build supports. Raises `ConflictError` if the plan cannot use the user's version.
         """
-        if given := own or (None if self.python else inherited):
+        if given := explicit or (None if self.python else inherited):
             allowed = [self.python] if self.python else self.pythons
             minor = re.search(r"\d+\.\d+", str(given))
             if minor and allowed and numbers(minor[0]) not in [numbers(python)[:2] for python in allowed]:
-                raise conflict("Python", given, " or ".join(allowed))
+                raise self._python_conflict(given)
             return str(given)
         return self.python if self.python or not self.pythons else current_inputs().python_to_pin(self.pythons)
+
+    def _python_conflict(self, given: str) -> ConflictError:
+        in_settings = f"Python is `{given}` in your own settings"
+        if not self.python:
+            supported = " or ".join(self.pythons)
+            return ConflictError(
+                f"{in_settings}, but the planned packages support only `{supported}`. Use one of those."
+            )
+        if self.conda:  # the version may come from an environment.yml
+            return ConflictError(f"{in_settings}, but `{self.python}` in `python` or the conda packages. Keep one.")
+        return conflict("Python", given, self.python)
 
     def on_this_machine(self) -> Environment:
         """What a local run can install."""
@@ -122,8 +133,8 @@ class Environment:
 
 class Choice(NamedTuple):
     environment: Environment
-    usable: Sequence[GpuModel]  # those of the hardware's GPUs that it can use
+    usable: Sequence[GpuModel]  # the hardware's GPUs that the environment can use
     spec: GpuSpec  # with what its dependency files and its packages imply
     needs: Sequence[Need] = ()
     user_torch: str | None = None  # the version that the task's own packages pin
-    user_lines: Sequence[str] = ()  # the task's own packages, for the target
+    user_lines: Sequence[str] = ()  # the task's own packages whose markers match the target

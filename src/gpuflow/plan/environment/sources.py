@@ -1,7 +1,8 @@
-"""Keeping each package's source, in an installer that takes only the lines of a requirements file.
+"""Keeps each package tied to its index, for installers that accept only the lines of a requirements file.
 
-A line cannot name its index. A page from `--find-links` adds that index's files, but the default index may still offer
-a stranger's package of the same name. So a page is enough only if the line's hashes or local version rule that out.
+A line cannot name its index. A `--find-links` page adds that index's files, but the default index may still offer an
+unrelated package with the same name. A page is therefore enough only if the line's hashes or local version rule that
+out.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class InstallerRules:
     name: str  # for messages
-    way_out: str  # how the user can have uv install the project itself
+    way_out: str  # advice on how to let uv install the project instead
     is_uv: bool = False  # uv takes a name from the first index that has it; pip takes the highest version of any
     verifies_hashes: bool = True
 
@@ -33,15 +34,15 @@ PIP = InstallerRules("A file for pip", "Install the project with `uv sync`, or u
 
 
 def find_links(environment: Environment, installer: InstallerRules) -> list[str]:
-    """The options that bring packages from their own indexes. Raises `PlanError` if one could come from another."""
+    """The options that fetch each package from its index. Raises `PlanError` if one could come from another index."""
     if environment.has_index_order and not installer.is_uv:
         raise PlanError(
-            f"{installer.name} cannot keep uv's order of indexes: pip would take a stranger's package from the public "
-            f"index if its version is higher than a private one's. {installer.way_out}"
+            f"{installer.name} cannot keep uv's order of indexes: pip would prefer an unrelated package on the "
+            f"public index to a private one if its version is higher. {installer.way_out}"
         )
     if environment.hashes and not installer.verifies_hashes:
         raise PlanError(
-            f"{installer.name} cannot verify the lock's hashes, so it could install other files than those. "
+            f"{installer.name} cannot verify the lock's hashes, so it could install different files. "
             f"{installer.way_out} Or give a requirements file without hashes."
         )
     pages = torch_pages(environment)
@@ -49,17 +50,17 @@ def find_links(environment: Environment, installer: InstallerRules) -> list[str]
         line = parse_line(text)
         if line.location or (index := environment.sources.get(line.name)) is None:
             continue
-        if not (environment.hashes.get(text) or _is_unmistakable(line, index, environment)):
+        if not (environment.hashes.get(text) or _is_safe_from_pypi(line, index, environment)):
             raise PlanError(
-                f"{installer.name} cannot restrict `{line.name}` to its index {index['url']}, so it could install a "
-                f"stranger's package of that name from another. {installer.way_out}"
+                f"{installer.name} cannot restrict `{line.name}` to its index {index['url']}, so it could install an "
+                f"unrelated package with that name from another index. {installer.way_out}"
             )
         pages[line.name] = index["url"] if index.get("format") == "flat" else _page(index["url"], line.name)
     return [f"--find-links {url if '://' in url else shlex.quote(url)}" for url in dict.fromkeys(pages.values())]
 
 
 def torch_pages(environment: Environment) -> dict[str, str]:
-    """By project, its page on the planned index."""
+    """Each project's page on the planned index."""
     if not (url := environment.index_url):
         return {}
     lines = [*map(parse_line, environment.requirements())]
@@ -70,8 +71,8 @@ def _page(index_url: str, project: str) -> str:
     return f"{index_url.rstrip('/')}/{project}/"
 
 
-def _is_unmistakable(line: Line, index: Mapping[str, Any], environment: Environment) -> bool:
-    """PyPI accepts no local versions. The names of PyTorch's own projects are PyTorch's there too."""
+def _is_safe_from_pypi(line: Line, index: Mapping[str, Any], environment: Environment) -> bool:
+    """Whether PyPI cannot serve an impostor: it accepts no local versions, and PyTorch owns its project names there."""
     if line.name == "torch":  # a lock also has the plain build, for other platforms
         return bool(local_version(line) or (line.marker and "+" in (environment.torch or "")))
     return bool(local_version(line) or (line.name in PROJECTS and torch_index_name(index["url"])))

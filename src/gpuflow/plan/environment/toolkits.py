@@ -1,4 +1,4 @@
-"""What a CUDA version asks of the GPU and the driver, whatever is built with it."""
+"""What a CUDA version requires of the GPU and the driver, regardless of the framework."""
 
 from __future__ import annotations
 
@@ -27,20 +27,20 @@ def toolkit_supports(toolkit: Sequence[int], capability: int) -> bool:
     return not has_dropped(toolkit, capability) and not predates(toolkit, capability)
 
 
-def require_driver(cuda: str, hardware: Hardware, who: str) -> None:
+def require_driver(cuda: str, hardware: Hardware, subject: str) -> None:
     major, driver = numbers(cuda)[0], hardware.driver_cuda
     if driver and not driver_runs(driver, [major]):
         raise PlanError(
-            f"{who} needs CUDA {major}, and so {needed_driver(major)}, but the site has {hardware.driver}. "
-            f"Use CUDA {driver[0]} or older."
+            f"{subject} needs CUDA {major}, which requires {needed_driver(major)}, but the site has "
+            f"{hardware.driver}. Use CUDA {driver[0]} or older."
         )
 
 
-def judge_image_driver(image: str, cuda: str, hardware: Hardware, notes: Notes) -> None:
-    """NVIDIA's images demand their own minor version of a driver, or else a data-centre GPU.
+def check_image_driver(image: str, cuda: str, hardware: Hardware, notes: Notes) -> None:
+    """NVIDIA's images require a driver for their exact CUDA minor version or later, or else a data-centre GPU.
 
-    On such a GPU they can bring a newer driver library along, even across a major (forward compatibility). Only the
-    container toolkit's legacy mode enforces that demand.
+    On a data-centre GPU they can use a newer driver library that they ship, even across major versions (forward
+    compatibility). Only the container toolkit's legacy mode enforces the requirement.
     """
     driver = hardware.driver_cuda
     if not driver or numbers(cuda) <= driver:
@@ -52,7 +52,7 @@ def judge_image_driver(image: str, cuda: str, hardware: Hardware, notes: Notes) 
         if geforce:
             notes.warn(
                 "image-cuda-and-driver",
-                f"The image `{image}` has CUDA {cuda}, and driver {hardware.driver} is for {driver[0]}.{driver[1]}. On "
+                f"The image `{image}` has CUDA {cuda}, but driver {hardware.driver} is for {driver[0]}.{driver[1]}. On "
                 f"the {describe(geforce)}, NVIDIA's container runtime may refuse to start it. Use an older image.",
             )
     elif geforce and len(geforce) == len(named):

@@ -1,4 +1,4 @@
-"""A torch that the catalog cannot judge: an old one, a nightly, or a vendor's build. It is passed on."""
+"""Handles a torch that is not in the catalog, such as an old, nightly or vendor build. It is installed as given."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def why_unlisted(spec: GpuSpec, site: Site, hardware: Hardware, from_conda: bool
     if numbers(version)[:2] < numbers(releases()[0].version)[:2]:
         return OLDER
     if local and not any(build.pin == spec.torch for build in builds(hardware.arch)):
-        return "a build that gpuflow's catalog lacks"
+        return "a build that is not in gpuflow's catalog"
     if numbers(version) <= numbers(releases()[-1].version) or follows_catalog(version, hardware):
         return None
     names_index = not spec.count or (not from_conda and "." in (spec.cuda or ""))
@@ -45,39 +45,41 @@ def why_unlisted(spec: GpuSpec, site: Site, hardware: Hardware, from_conda: bool
 
 
 def _why_no_release(spec: GpuSpec, from_conda: bool) -> str | None:
-    """For a range of versions."""
+    """Like `why_unlisted`, for a range of versions."""
     if from_conda:
         if (
             spec.cuda
             and "." in spec.cuda
-            and numbers(spec.cuda) < min(each.toolkit for each in builds("x86_64") if each.backend == "cuda")
+            and numbers(spec.cuda) < min(build.toolkit for build in builds("x86_64") if build.backend == "cuda")
         ):
             return OLDER
-        ranges = [conda.split_build(each)[0] for name, each in spec.conda.items() if project_name(name) in CONDA_TORCH]
+        ranges = [
+            conda.split_build(version)[0] for name, version in spec.conda.items() if project_name(name) in CONDA_TORCH
+        ]
     else:
         indexes = torch_indexes(spec.requirements.lines) if spec.requirements else []
         if indexes and not spec.cuda and not any(has_build("latest", index) for index in indexes):
-            return f"from the index `{indexes[0]}`, which gpuflow's catalog lacks"
+            return f"from the index `{indexes[0]}`, which is not in gpuflow's catalog"
         ranges = [
-            parse_line(requirement(*each)).specifier
-            for each in spec.packages.items()
-            if project_name(each[0]) == "torch"
+            parse_line(requirement(name, version)).specifier
+            for name, version in spec.packages.items()
+            if project_name(name) == "torch"
         ]
     allows = conda.allows if from_conda else pip.allows
     for wanted in filter(None, ranges):
-        if not any(allows(wanted, each.version) for each in reversed(releases())):
-            if any(allows(wanted, each) for each in _OLD_RELEASES):
+        if not any(allows(wanted, release.version) for release in reversed(releases())):
+            if any(allows(wanted, version) for version in _OLD_RELEASES):
                 return OLDER
             named = re.findall(r"\d+(?:\.\d+)*", wanted)
-            return NEWER if any(numbers(each) >= numbers(releases()[-1].version) for each in named) else None
+            return NEWER if any(numbers(version) >= numbers(releases()[-1].version) for version in named) else None
     return None
 
 
-def warn_of(why: str, spec: GpuSpec, hardware: Hardware, notes: Notes) -> None:
+def warn_unlisted(why: str, spec: GpuSpec, hardware: Hardware, notes: Notes) -> None:
     name = "The requested torch" if spec.torch == "latest" else f"torch {spec.torch}"
     notes.warn(
         "build-not-judged",
-        f"{name} is {why}, so it is installed as it was asked for. Only the check can tell whether it runs on the GPU.",
+        f"{name} is {why}, so it is installed as requested. Only the check can confirm whether it runs on the GPU.",
     )
     if why == NEWER and spec.count and not find_build(BuildConstraints(releases()[-1].version, hardware), Site()):
         notes.warn(
@@ -88,7 +90,7 @@ def warn_of(why: str, spec: GpuSpec, hardware: Hardware, notes: Notes) -> None:
     if newer := [gpu for gpu in named if gpu.sm and toolkits.predates(numbers(spec.cuda or ""), gpu.sm)]:
         notes.warn(
             "cuda-unfit-for-gpu",
-            f"Its CUDA {spec.cuda} predates the {describe(newer)}, so it is unlikely to run there.",
+            f"CUDA {spec.cuda} predates the {describe(newer)}, so this torch is unlikely to run there.",
         )
 
 
@@ -102,8 +104,9 @@ def as_wheel(environment: Environment, spec: GpuSpec, site: Site) -> Environment
     if not local and is_release and "." in (spec.cuda or "") and spec.count:
         local = f"cu{(spec.cuda or '').replace('.', '')}"
     pin = f"{version}+{local}" if local else f"{version}.*" if version.count(".") == 1 else version
-    index = f"{'nightly/' * ('.dev' in version)}{local}" if is_release and re.fullmatch(_INDEX_BUILD, local) else None
-    others = {name: each for name, each in spec.packages.items() if project_name(name) != "torch"}
+    channel = "nightly/" if ".dev" in version else ""
+    index = f"{channel}{local}" if is_release and re.fullmatch(_INDEX_BUILD, local) else None
+    others = {name: specifier for name, specifier in spec.packages.items() if project_name(name) != "torch"}
     return replace(
         environment,
         packages={"torch": pin, **others},

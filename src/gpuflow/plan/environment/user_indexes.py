@@ -1,4 +1,4 @@
-"""The indexes of a user's dependency file, beside the index that the plan has chosen for torch."""
+"""Combines the indexes in the user's dependency file with the index that the plan chose for torch."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def with_user_indexes(
     sources: Mapping[str, Mapping[str, Any]],
     explicit: Collection[str],
 ) -> Environment:
-    """The user's options stay as they are written, except for an index of PyTorch's that pages can replace."""
+    """Keep the user's options as written, except for a PyTorch index that `--find-links` pages can replace."""
     planned = index_url = environment.index_url
     if not (options or sources):
         return environment
@@ -28,18 +28,22 @@ def with_user_indexes(
     for text in options:
         url, name = torch_index(parse_line(text)) or ("", "")
         is_planned = bool(planned and name and planned.endswith(f"/{name}"))
-        is_known = url.startswith(PYTORCH_INDEX) or url.rstrip("/") == planned  # so it holds no private package
-        if is_planned and not is_known:  # the user's own mirror
+        is_known = url.startswith(PYTORCH_INDEX) or url.rstrip("/") == planned  # so it has no private packages
+        if is_planned and not is_known:  # the user's mirror of that index
             index_url = url
-        if url not in explicit and not (is_planned and is_known and _pages_replace(text, options, lines, environment)):
+        if url not in explicit and not (
+            is_planned and is_known and _pages_can_replace(text, options, lines, environment)
+        ):
             kept.append(text)
-    # Where the plan has chosen a build, its index takes the place of another of PyTorch's.
+    # If the plan chose a package's build, the planned index replaces any other PyTorch index for it.
     chosen = {line.name for line in lines if index_url and is_build_from(index_url, line)}
-    sources = {name: each for name, each in sources.items() if not (name in chosen and torch_index_name(each["url"]))}
+    sources = {
+        name: index for name, index in sources.items() if not (name in chosen and torch_index_name(index["url"]))
+    }
     return replace(environment, index_url=index_url, pip_options=kept, sources=sources)
 
 
-def _pages_replace(option: str, options: Sequence[str], lines: Sequence[Line], environment: Environment) -> bool:
+def _pages_can_replace(option: str, options: Sequence[str], lines: Sequence[Line], environment: Environment) -> bool:
     # Without its `--index-url`, a file with private packages would be open to the public index.
     is_default = parse_line(option).options[0][0] == "--index-url"
     if is_default and any("://" in text or text.startswith(("-f", "--find")) for text in options if text != option):

@@ -1,6 +1,6 @@
-"""The torch and the GPU packages among a task's own count as the spec's.
+"""Plans for torch and GPU packages in the task's own package list as if the spec listed them.
 
-What is installed changes only if what the installer would take cannot run on the GPU, and something else can.
+The packages change only if the installer's default choice cannot run on the GPU but another build can.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ from ..notes import Notes
 from ..workload import Workload
 from . import wheels
 from .choice import choose_environment
-from .images import has_own_torch
-from .merging import readable_line
+from .images import includes_torch
+from .merging import try_parse_line
 from .needs import implies_torch, is_cuda_library, need_of
 from .record import Choice
 
@@ -42,8 +42,8 @@ class _UserPackages:
     def __init__(self, spec: GpuSpec, site: Site, hardware: Hardware, workload: Workload, notes: Notes) -> None:
         self._spec, self._site, self._hardware, self._workload, self._notes = spec, site, hardware, workload, notes
         self._file = workload.requirements
-        self._listed, self._of_file = self._for_target(workload.pip), self._for_target(self._file.lines)
-        self._lines = [*self._listed, *self._of_file]
+        self._listed, self._file_lines = self._for_target(workload.pip), self._for_target(self._file.lines)
+        self._lines = [*self._listed, *self._file_lines]
         self._conda_torch = [line for line in workload.conda if project_name(line) in CONDA_TORCH]
         self._torch = next((line for line in self._lines if line.name == "torch"), None)
 
@@ -56,7 +56,7 @@ class _UserPackages:
             choice = self._merge_with_spec_torch()
         elif is_for_cpu:
             choice = self._choose(())
-            if any("cpu" in line.text for line in self._of_file if _is_judged(line)):
+            if any("cpu" in line.text for line in self._file_lines if _affects_plan(line)):
                 self._notes.warn(
                     "cpu-build", f"{self._file.source} has the CPU build of torch, which will not use the GPU."
                 )
@@ -64,11 +64,11 @@ class _UserPackages:
             choice = self._with_conda_torch()
         else:
             choice = self._with_wheels()
-        # `cpuonly` says in conda's words what a `cpu` index says.
+        # `cpuonly` is conda's equivalent of the `cpu` index, and marks the task's torch as a CPU build.
         return choice._replace(user_lines=(*texts, "cpuonly") if is_for_cpu else tuple(texts))
 
     def _for_target(self, texts: Sequence[str]) -> list[Line]:
-        lines = filter(None, map(readable_line, texts))
+        lines = filter(None, map(try_parse_line, texts))
         arch, python = self._hardware.arch, self._workload.python
         return [line for line in lines if not line.marker or pip.marker_holds(line.marker, arch, python)]
 
@@ -83,7 +83,7 @@ class _UserPackages:
         return " ".join([self._workload.pip_options, *(line.text for line in self._lines if torch_index(line))])
 
     def _choose(self, lines: Sequence[Line]) -> Choice:
-        """For the spec, with these of the user's lines."""
+        """Choose the environment for the spec plus these lines of the user's."""
         spec = self._spec
         if lines:
             added = replace(self._as_file(lines), is_lock=False)
@@ -101,10 +101,10 @@ class _UserPackages:
         spec = self._spec
         if spec.image and not (spec.packages or spec.conda or spec.requirements):  # nothing is installed
             return self._choose(())
-        # The adapter compares two pins of torch, with a better message.
+        # The adapter reports two conflicting pins of torch, with a better message.
         skipped = () if spec.torch == "latest" else _TORCH
         listed = [line for line in self._listed if line.name not in skipped and not line.is_option]
-        lines = [line for line in (*listed, *self._of_file) if _is_judged(line) and not implies_torch(line)]
+        lines = [line for line in (*listed, *self._file_lines) if _affects_plan(line) and not implies_torch(line)]
         try:
             return self._choose([line for line in lines if not is_cuda_library(line)])
         except SpecError as error:
@@ -115,30 +115,30 @@ class _UserPackages:
         version = conda.split_build((conda.parse_match_spec(line) or ("", ""))[1])[0]
         pin = re.fullmatch(r"=*(\d+\.\d+(\.\d+)?)(\.\*)?", version)
         if pin:
-            self._judge({"conda": [line]}, line, Notes())
+            self._plan_alone({"conda": [line]}, line, Notes())
         return self._choose(())._replace(user_torch=pin and pin[1])
 
     def _with_wheels(self) -> Choice:
         torch, is_lock = self._torch, self._file.is_lock
         series = re.fullmatch(r"==(\d+\.\d+)\.\*", torch.specifier) if torch else None
         pin = series[1] if series else torch.pinned if torch else None
-        lines = [line for line in self._lines if _is_judged(line) and (is_lock or not is_cuda_library(line))]
-        if has_own_torch(self._workload.base_image or ""):
+        lines = [line for line in self._lines if _affects_plan(line) and (is_lock or not is_cuda_library(line))]
+        if includes_torch(self._workload.base_image or ""):
             lines = [line for line in lines if not implies_torch(line)]
-        # Packages that contradict each other on any hardware may still work together, so then torch is judged alone.
+        # Packages that conflict on all hardware may still work together, so in that case only torch is checked.
         torch_alone = [line for line in lines if line.name == "torch" or line.is_option or is_cuda_library(line)]
         for tried in filter(None, (lines, torch_alone)):
             notes = Notes()
             quoted = ", ".join(line.text for line in tried if line.name and not is_cuda_library(line))
             file = self._as_file(tried)
             named = file if is_lock else replace(file, source=f"{file.source} (`{quoted}`)")
-            if judged := self._judge({"requirements": named}, quoted, notes):
+            if trial := self._plan_alone({"requirements": named}, quoted, notes):
                 break
         else:
             return self._choose(())._replace(user_torch=pin)
         chooses_build = "+" in (pin or "") or re.search("pytorch|/whl", self._options())
-        changes = [text for text in judged.environment.requirements() if all(text != line.text for line in tried)]
-        must_change = not wheels.installer_fits(judged, self._site, self._hardware, judges_torch=not chooses_build)
+        changes = [text for text in trial.environment.requirements() if all(text != line.text for line in tried)]
+        must_change = not wheels.installer_fits(trial, self._site, self._hardware, checks_torch=not chooses_build)
         if is_lock or not (changes and must_change):
             kept = ("build-not-judged", "package-not-in-table", "torch-may-not-run", "cuda-unfit-for-gpu")
             self._notes.warnings += [warning for warning in notes.warnings if warning.code in kept]
@@ -155,10 +155,10 @@ class _UserPackages:
         )
         return choice
 
-    def _judge(self, fields: dict[str, object], quoted: str, notes: Notes) -> Choice | None:
-        """The choice for these packages alone. Raises `PlanError` if it is this hardware that they cannot run on.
+    def _plan_alone(self, fields: dict[str, object], quoted: str, notes: Notes) -> Choice | None:
+        """Plan these packages without the spec. Raises `PlanError` if they fail on this hardware in particular.
 
-        None if they have no plan on any hardware, and only the check can judge them.
+        Returns None if they cannot be planned for any hardware, which leaves them to the check.
         """
         hardware, python = self._hardware, self._workload.python
         site = replace(self._site, labels="gfd")  # so it is enough for a build to run on one of the site's GPUs
@@ -171,7 +171,7 @@ class _UserPackages:
         except GpuflowError as error:
             problem = str(error) if alone.requirements else f"with the task's own `{quoted}`, {error}"
         try:
-            anywhere = Hardware(hardware.vendor, (), "catalog", hardware.arch, None)
+            anywhere = Hardware(hardware.vendor, gpus=(), named_by="catalog", arch=hardware.arch, driver=None)
             choose_environment(alone, site, anywhere, python, Notes())
         except GpuflowError:
             return None
@@ -180,14 +180,14 @@ class _UserPackages:
             return None
         raise PlanError(problem)
 
-    def _has_other_gpu_library(self, judged: GpuSpec) -> bool:
-        """Beside one, a torch that cannot use the GPU stops no task, unless the spec names torch."""
+    def _has_other_gpu_library(self, trial_spec: GpuSpec) -> bool:
+        """With another GPU library, a torch that cannot use the GPU is not an error, unless the spec names torch."""
         names = [*(line.name for line in self._lines), *map(project_name, self._workload.conda)]
-        return not self._spec.framework and _has_torch(judged) and bool(gpu_libraries(names) - {"torch"})
+        return not self._spec.framework and _has_torch(trial_spec) and bool(gpu_libraries(names) - {"torch"})
 
 
 def _has_torch(spec: GpuSpec) -> bool:
-    """Whether it names torch, lists it, or lists a package whose version fixes it."""
+    """Whether the spec names torch, lists it, or lists a package that requires a specific version of it."""
     if spec.torch:
         return True
     texts = [*(requirement(*entry) for entry in spec.packages.items()), *(spec.requirements or Requirements()).lines]
@@ -195,11 +195,11 @@ def _has_torch(spec: GpuSpec) -> bool:
     return any(line.name == "torch" or ((need := need_of(line)) and need.brings_torch) for line in lines)
 
 
-def _is_judged(line: Line) -> bool:
+def _affects_plan(line: Line) -> bool:
     return bool(
         line.name in _TORCH
         or implies_torch(line)
         or torch_index(line)
-        or line.name.startswith("nvidia-cuda-runtime")  # which tells a lock's build
+        or line.name.startswith("nvidia-cuda-runtime")  # identifies a lock's CUDA build
         or (need_of(line) and not is_cuda_library(line))
     )

@@ -22,7 +22,7 @@ from ..hardware import Hardware, describe
 from ..notes import Notes
 from . import gpu_packages, open_torch, toolkits
 from .needs import Need, need_of
-from .open_torch import Freedom
+from .open_torch import TorchRequest
 from .record import Choice, Environment
 from .torch_builds import BuildConstraints, Limit, choose_build, find_build, index_url, runs_on, usable_gpus
 
@@ -39,7 +39,7 @@ def with_torch(
     environment: Environment,
     spec: GpuSpec,
     needs: Sequence[Need],
-    freedom: Freedom,
+    torch_request: TorchRequest,
     site: Site,
     hardware: Hardware,
     notes: Notes,
@@ -47,26 +47,26 @@ def with_torch(
     lines = _torch_lines(spec)
     if "torch" in lines and lines["torch"].location:
         raise PlanError(
-            f'`packages` gives torch\'s URL, and `torch={spec.torch}` would choose another. Use `framework="torch"` '
-            "in its place."
+            f"torch is listed by its URL, but `torch={spec.torch}` would choose another build. Use "
+            '`framework="torch"` instead of `torch=`.'
         )
     constraints = _constraints(spec, site, hardware)
-    others = {name: each for name, each in spec.packages.items() if project_name(name) != "torch"}
+    others = {name: version for name, version in spec.packages.items() if project_name(name) != "torch"}
     if constraints.for_cpu and hardware.arch == "aarch64" and () < numbers(constraints.torch) < _FIRST_ARM_CPU_WHEEL:
         version = choose_build(replace(constraints, hardware=replace(hardware, arch="x86_64")), site).torch
         notes.reasons.append(f"Installs torch {version} from the default index, whose Arm wheels are for the CPU.")
         return replace(environment, packages={"torch": version, **others}, torch=version), ()
     build = gpu_packages.choose_build_for(needs, constraints, site)
-    if freedom.is_open and build.doubt:  # if it does not exist, a range would quietly get PyPI's build
+    if torch_request.is_open and build.doubt:  # if it is missing, a range would silently get PyPI's build
         certain = replace(constraints, limits=(*constraints.limits, Limit("", lambda build: not build.doubt)))
         with suppress(PlanError):
             build = gpu_packages.choose_build_for(needs, certain, site)
     usable = usable_gpus(build, hardware)
-    # A lock's own lines are installed, so what is said of these pins would mislead.
-    on_pins = Notes() if constraints.is_locked else notes
+    # A lock's lines are installed instead of these pins, so notes about the pins would mislead.
+    pin_notes = Notes() if constraints.is_locked else notes
     major = build.toolkit[0] if build.backend == "cuda" else None
-    on_others = Notes()
-    others = gpu_packages.fitted(others, needs, build, major, on_others)
+    package_notes = Notes()
+    others = gpu_packages.constrain_versions(others, needs, build, major, package_notes)
     # PTX is compiled by the driver, which has to be as new as the toolkit that made it.
     needs_ptx = hardware.named_by != "catalog" and any(
         gpu.sm and support(build.architectures or (), gpu.sm) == VIA_PTX for gpu in usable
@@ -81,38 +81,42 @@ def with_torch(
         architectures=build.architectures or (),
     )
     needs_index = any(version.endswith(f"+{build.index}") for version in others.values())
-    if freedom.written and not needs_index and build == open_torch.installers_build(constraints, site):
+    if torch_request.user_line and not needs_index and build == open_torch.pypi_build(constraints, site):
         _explain(
-            f"Leaves `{freedom.written.text}` as it is, and so gets {build.pin}", build, constraints, usable, notes
+            f"Leaves `{torch_request.user_line.text}` as it is, which installs {build.pin}",
+            build,
+            constraints,
+            usable,
+            notes,
         )
-        _companions(build, lines, Notes())  # for its errors
-        packages = dict([entry(freedom.written), *others.items()])
-        torch, pythons = (None, ()) if freedom.is_open else (build.pin, environment.pythons)
+        _companions(build, lines, Notes())  # called only to raise on a mismatch
+        packages = dict([entry(torch_request.user_line), *others.items()])
+        torch, pythons = (None, ()) if torch_request.is_open else (build.pin, environment.pythons)
         environment = replace(environment, packages=packages, index_url=None, torch=torch, pythons=pythons)
-    elif freedom.is_open and len(fitting := _fitting(build, lines, needs, constraints, site)) > 1:
-        bounds = open_torch.as_range(fitting, lines, freedom.needed_by, constraints, site)
+    elif torch_request.is_open and len(fitting := _allowed_builds(build, lines, needs, constraints, site)) > 1:
+        bounds = open_torch.as_range(fitting, lines, torch_request.required_by, constraints, site)
         choice = f"Lets the installer choose a torch from {fitting[-1].torch} to {build.pin}"
         _explain(choice, build, constraints, usable, notes)
         environment = replace(environment, packages={**bounds, **others, **bounds}, torch=None)
     else:
         _explain(f"Installs torch {build.pin}", build, constraints, usable, notes)
         pin = {lines["torch"].head if "torch" in lines else "torch": build.pin}
-        environment = replace(environment, packages={**pin, **others, **_companions(build, lines, on_pins)})
-    on_pins.reasons += on_others.reasons
-    on_pins.warnings += on_others.warnings
+        environment = replace(environment, packages={**pin, **others, **_companions(build, lines, pin_notes)})
+    pin_notes.reasons += package_notes.reasons
+    pin_notes.warnings += package_notes.warnings
     return environment, usable
 
 
-def installer_fits(choice: Choice, site: Site, hardware: Hardware, *, judges_torch: bool) -> bool:
+def installer_fits(choice: Choice, site: Site, hardware: Hardware, *, checks_torch: bool) -> bool:
     """Whether what plain `pip install` takes for the chosen packages runs on a GPU that the task may get."""
     written = [need_of(need.line) or need for need in choice.needs]
     if any(need.rows[0] != newest.rows[0] for need, newest in zip(choice.needs, written, strict=True)):
         return False
-    if not (judges_torch and choice.environment.index_url):
+    if not (checks_torch and choice.environment.index_url):
         return True
     constraints = _constraints(choice.spec, site, hardware)
     fixed = [gpu_packages.limit(Need(need.line, need.rows[:1])) for need in written if need.brings_torch]
-    default = open_torch.installers_build(replace(constraints, limits=(*constraints.limits, *fixed)), site)
+    default = open_torch.pypi_build(replace(constraints, limits=(*constraints.limits, *fixed)), site)
     if default is None or default.backend != "cuda" or hardware.vendor != "nvidia":
         return False
     exact = BuildConstraints(default.torch, hardware, index=default.index, may_narrow=hardware.named_by == "site")
@@ -120,7 +124,7 @@ def installer_fits(choice: Choice, site: Site, hardware: Hardware, *, judges_tor
 
 
 def _torch_lines(spec: GpuSpec) -> dict[str, Line]:
-    listed = (parse_line(requirement(*each)) for each in spec.packages.items())
+    listed = (parse_line(requirement(*package)) for package in spec.packages.items())
     return {line.name: line for line in listed if line.name in ("torch", *COMPANIONS)}
 
 
@@ -142,11 +146,11 @@ def _constraints(spec: GpuSpec, site: Site, hardware: Hardware) -> BuildConstrai
     )
 
 
-def _fitting(
+def _allowed_builds(
     build: Build, lines: Mapping[str, Line], needs: Sequence[Need], constraints: BuildConstraints, site: Site
 ) -> list[Build]:
-    """Only `build`, if another package's version fixes torch."""
-    chosen = gpu_packages.as_fitted(needs, build)
+    """The builds that the installer may choose from. Only `build`, if another package's version determines torch's."""
+    chosen = gpu_packages.with_chosen_rows(needs, build)
     is_fixed = any(row.torch.startswith("==") for need in chosen for row in need.rows)
     if is_fixed or build.doubt or any(lines[name].pinned for name in COMPANIONS if name in lines):
         return [build]
@@ -186,25 +190,27 @@ def _explain(
     ):
         notes.warn(
             "driver-unknown",
-            f"torch {build.pin} needs {toolkits.needed_driver(build.toolkit[0])}, and the site does not say what it "
-            'has. Set its `driver`, or give `cuda="12"`.',
+            f"torch {build.pin} needs {toolkits.needed_driver(build.toolkit[0])}, but the site's driver is "
+            'unknown. Set `driver` in the site, or `cuda="12"` in the spec.',
         )
     if build.doubt:
         notes.warn(
             "build-may-not-exist",
-            f"torch {build.pin} may not exist: {build.doubt}. If not, installing it fails loudly.",
+            f"torch {build.pin} may not exist: {build.doubt}. If it is missing, the installation fails with an error.",
         )
     unknown = [gpu for gpu in usable if named and runs_on(build, gpu, hardware.driver_cuda) is None]
     if unknown or (build.backend in ("cuda", "rocm") and not build.architectures):
-        gpus = f"the {describe(unknown)}" if unknown else "which GPUs"
-        opening = f"whether torch {build.pin} runs on {gpus}" if unknown else f"on {gpus} torch {build.pin} runs"
+        if unknown:
+            question = f"whether torch {build.pin} runs on the {describe(unknown)}"
+        else:
+            question = f"which GPUs torch {build.pin} supports"
         notes.warn(
-            "build-not-judged", f"It is unknown {opening}. The check reads that from the wheel, inside the task."
+            "build-not-judged", f"It is unknown {question}. The check reads that from the wheel, inside the task."
         )
 
 
 def _limits(lines: Mapping[str, Line], is_exact: bool) -> Iterator[Limit]:
-    """A listed version of a companion chooses among releases, where the spec leaves a choice."""
+    """The limits from torch's version range and, unless torch's version is exact, from its companions' versions."""
     if (torch := lines.get("torch")) and torch.specifier and not torch.pinned:
         yield Limit(f"torch {torch.specifier}", lambda build: pip.allows(torch.specifier, build.pin))
     for line in (lines[name] for name in COMPANIONS if name in lines and lines[name].specifier and not is_exact):
@@ -216,36 +222,40 @@ def _has_companion(line: Line, build: Build) -> bool:
 
 
 def _companion_version(line: Line, build: Build) -> str | None:
-    """One that the line allows, and that goes with this torch."""
+    """A version of the companion that the line allows and that works with this build of torch."""
     matching: str | None = getattr(build, line.name)
     exact = (line.pinned or "").partition("+")[0]
     if exact and (not matching or pip.allows(f"=={exact}", matching)):
         return exact
     if exact:
         pairs = OTHER_COMPANIONS[line.name]
-        return exact if any(pip.allows(own, exact) and pip.allows(torch, build.torch) for own, torch in pairs) else None
+        return (
+            exact
+            if any(pip.allows(companion, exact) and pip.allows(torch, build.torch) for companion, torch in pairs)
+            else None
+        )
     return matching if matching and pip.allows(line.specifier, matching) else None
 
 
 def _companions(build: Build, lines: Mapping[str, Line], notes: Notes) -> dict[str, str]:
-    """Pins for the companions that the spec lists. One from another index would bring another CUDA."""
+    """Pins for the listed companions. A companion from another index would be built for another CUDA."""
     pins = {}
     for line in (line for name, line in lines.items() if name in COMPANIONS and not line.location):
         matching, version = getattr(build, line.name), _companion_version(line, build)
         if version is None and matching:
             raise PlanError(
-                f"{line.name} {line.pinned or line.specifier} does not go with torch {build.torch}: {matching} does. "
-                "Leave its version out."
+                f"{line.name} {line.pinned or line.specifier} does not work with torch {build.torch}, but {matching} "
+                "does. Remove its version."
             )
         if version is None:
-            notes.reasons.append(f"Leaves the {line.name} that goes with torch {build.torch} to the installer.")
+            notes.reasons.append(f"Lets the installer choose the {line.name} that matches torch {build.torch}.")
             continue
-        # One that came after this torch is not on its index, and PyPI's serves any minor of CUDA 13.
+        # A companion released after this torch is not on its index, but PyPI's build works with any CUDA 13.x.
         if matching not in (None, version) and build.backend == "cuda" and build.toolkit[0] == 13:
             pins[line.head] = version
             continue
         pins[line.head] = pin = f"{version}+{build.index}"
-        notes.reasons.append(f"Installs {line.name} {pin} from the same index, since it goes with that torch.")
+        notes.reasons.append(f"Installs {line.name} {pin} from the same index, since it matches that torch.")
         if build.arch != "x86_64" or numbers(build.torch) >= (2, 12):
             notes.warn("build-may-not-exist", f"It is unknown whether the {build.index} index has {line.name} {pin}.")
     return pins
