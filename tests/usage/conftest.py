@@ -31,13 +31,13 @@ try:
     with checked_task(planned, on_cluster=True, save=saved.append, error_for=node_error, is_final=lambda _: True):
 {body}
 except Exception as error:
-    raised = [type(each).__name__ for each in (error, error.__cause__) if each]
+    raised = [type(exception).__name__ for exception in (error, error.__cause__) if exception]
 print(json.dumps([raised, saved[-1].to_dict() if saved else None]))
 """
 
 
 class Ended(NamedTuple):
-    raised: list  # the exception's class, and that of its cause
+    raised: list  # the class names of the exception and its cause
     report: check.Report | None
     log: str
 

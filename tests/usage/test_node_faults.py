@@ -1,4 +1,4 @@
-"""When the body raises, the devices are looked at again."""
+"""When the body raises, the devices are probed again."""
 
 import pytest
 
@@ -17,12 +17,12 @@ DENY = "os.makedirs(path := os.environ['FAKE_ROOT'] + '/errno/dev'); open(path +
         (becomes("ecc;"), "2 uncorrected ECC errors"),
         (becomes("remap-failed;"), "failed to remap"),
         (becomes("xid=119;"), "Xid 119"),
-        (DENY.format("nvidia1", 1), "and shows 1 now"),
+        (DENY.format("nvidia1", 1), "but shows 1 now"),
         (DENY.format("nvidiactl", 1), "device-access-denied"),
     ],
     ids=lambda value: "" if "os." in value else value,
 )
-def test_a_gpu_that_broke_makes_the_error_the_nodes(change, evidence, task, machine):
+def test_a_gpu_failure_turns_the_exception_into_a_node_error(change, evidence, task, machine):
     machine.driver(T4, T4).health("")
     ended = task(change + FAIL, 2)
     assert (ended.raised, ended.codes) == (["NodeError", "ValueError"], ["error gpu-hardware-fault"])
@@ -37,18 +37,18 @@ def test_a_gpu_that_broke_makes_the_error_the_nodes(change, evidence, task, mach
         pytest.param("", becomes("xid=43"), id="its own Xid"),
         pytest.param("", becomes(init=2), id="it has used up the memory"),
         pytest.param("", "os.environ.update(CUDA_VISIBLE_DEVICES='', LD_LIBRARY_PATH=''); ", id="its own variables"),
-        pytest.param("", DENY.format("nvidiactl", 13), id="it has dropped its rights"),
+        pytest.param("", DENY.format("nvidiactl", 13), id="it has dropped its privileges"),
         pytest.param("ecc", "", id="an old ECC count"),
         pytest.param("", becomes(";lost"), id="another job's GPU"),
     ],
 )
-def test_on_a_sound_gpu_the_exception_stays(before, change, task, machine):
+def test_the_exception_is_unchanged_on_a_healthy_gpu(before, change, task, machine):
     machine.driver().health(before)
     ended = task(change + FAIL)
     assert (ended.raised, ended.report.ok) == (["ValueError"], True)
 
 
-def test_a_gpu_that_never_answered_did_not_break(task, machine):
+def test_a_gpu_that_was_never_visible_is_not_a_node_fault(task, machine):
     machine.driver().health("").set(CUDA_VISIBLE_DEVICES="")
     assert task(FAIL).raised == ["ValueError"]
 
@@ -60,13 +60,13 @@ def test_a_check_that_only_warns_changes_no_exception(spec, ignore, task, machin
     assert (ended.raised, "error[gpu-hardware-fault]" in ended.log) == (["ValueError"], not ignore)
 
 
-def test_a_body_that_succeeds_has_succeeded(task, machine):
+def test_a_gpu_failure_only_warns_if_the_body_succeeds(task, machine):
     machine.driver().health("")
     ended = task(becomes("lost-later"))
     assert (ended.raised, ended.codes) == ([], ["warning gpu-hardware-fault"])
 
 
-def test_the_samples_count_when_no_second_look_can_start(task, machine):
+def test_the_samples_are_used_if_the_second_probe_cannot_start(task, machine):
     machine.driver().health("")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3)); "
     assert task(becomes("lost-later") + limit + FAIL).raised == ["NodeError", "ValueError"]

@@ -15,7 +15,7 @@ from tests.support.processes import eventually, is_running
 
 
 @pytest.mark.parametrize("health", ["", pytest.param("hang", marks=pytest.mark.slow)])
-def test_it_ends_with_a_killed_task_whose_worker_lives_on(health, write_task, machine):
+def test_the_sampler_exits_if_the_task_is_killed_but_its_worker_survives(health, write_task, machine):
     machine.driver().health("")
     body = f"""{becomes(health)}wait_for_first_sample(); time.sleep({1.2 if health else 0}); pid = sampler()
 if worker := os.fork():
@@ -43,13 +43,13 @@ time.sleep(60)"""
     ],
 )
 @pytest.mark.parametrize("raised", [[], pytest.param(["KeyError"], marks=pytest.mark.slow)])
-def test_its_faults_change_no_result_and_give_no_verdict(fault, raised, task, machine):
+def test_a_sampler_failure_changes_no_result_and_gives_no_finding(fault, raised, task, machine):
     machine.driver().health("")
     ended = task(f"wait_for_first_sample(); {fault}" + ("{}[1]" if raised else ""))
     assert (ended.raised, ended.codes, "NVML" in ended.report.usage.note) == (raised, [], True)
 
 
-def test_a_forked_worker_that_leaves_the_body_does_not_end_it(task, machine):
+def test_a_forked_worker_that_exits_does_not_stop_the_sampler(task, machine):
     machine.driver().health("")
     ended = task(f"if not os.fork(): sys.exit()\nos.wait(); {becomes('mib=2048')}")
     assert (ended.log.count("gpuflow: usage"), ended.report.usage.gpus[0].peak_mib) == (1, 2048)
@@ -72,7 +72,7 @@ def test_a_task_that_ends_leaves_no_process_or_descriptor(write_task, machine):
     assert machine.run(*command).stderr.splitlines()[-1].startswith("ChildProcessError")
 
 
-def test_a_check_that_is_off_starts_none(task, machine):
+def test_no_sampler_starts_if_the_check_is_off(task, machine):
     machine.driver().health("")
     ended = task("os.wait()", GpuSpec(check="off"))
     assert ended == (["ChildProcessError"], None, "")
@@ -80,8 +80,8 @@ def test_a_check_that_is_off_starts_none(task, machine):
 
 @pytest.mark.parametrize("count", [1, MAX_PERIODS, MAX_PERIODS + 1, 50_001])
 def test_a_history_stays_bounded_and_keeps_the_peak_and_the_mean(count):
-    chance, history = random.Random(count), History()
-    values = [7, *(chance.choice([None, chance.randrange(10**6)]) for _ in range(count - 1))]
+    rng, history = random.Random(count), History()
+    values = [7, *(rng.choice([None, rng.randrange(10**6)]) for _ in range(count - 1))]
     for value in values:
         history.add(value)
     known, totals, peaks = zip(*history.periods(), strict=True)

@@ -21,7 +21,7 @@ def test_the_closing_line_and_the_report_have_each_gpus_figures(task, machine):
         ended.closing_line,
     )
     assert [(gpu.peak_mib, gpu.mean_load) for gpu in ended.report.usage.gpus] == [(13517, 90), (2048, 70)]
-    charts = [ElementTree.fromstring(each) for each in re.findall("<svg.*?</svg>", ended.report.to_html())]
+    charts = [ElementTree.fromstring(svg) for svg in re.findall("<svg.*?</svg>", ended.report.to_html())]
     assert [chart.find("polyline").get("points").split()[-1] for chart in charts] == ["400,10", "400,30"]
     assert (ended.codes, "<script" in ended.report.to_html()) == ([], False)
 
@@ -48,7 +48,7 @@ def test_unused_gpus_are_named_and_the_task_succeeds(task, machine):
         pytest.param("", "load=100 xid=31", id="the program's own Xid"),
     ],
 )
-def test_no_verdict_without_every_sign(before, during, task, machine):
+def test_a_gpu_is_unused_only_if_every_signal_agrees(before, during, task, machine):
     machine.driver().health(before)
     ended = task(becomes(during))
     assert (ended.codes, len(ended.report.usage.gpus)) == ([], 1)
@@ -108,7 +108,7 @@ def test_heat_is_a_warning_if_it_slows_any_work(health, codes, task, machine):
         (lambda m: m.driver("NVIDIA A100-SXM4-40GB MIG 1g.5gb,80,4864").health(""), 1, "a MIG slice"),
         (lambda m: m.driver().health("").set(SLURM_SHARDS_ON_NODE=1), 1, "a share of a GPU"),
         (lambda m: m.driver(), 1, "NVML did not answer"),
-        (lambda m: m.amd(90402), GpuSpec(vendor="amd"), "only NVIDIA's"),
+        (lambda m: m.amd(90402), GpuSpec(vendor="amd"), "only NVIDIA GPUs"),
     ],
 )
 def test_without_figures_the_line_has_the_time_and_the_reason(set_up, spec, note, task, machine):
@@ -117,12 +117,12 @@ def test_without_figures_the_line_has_the_time_and_the_reason(set_up, spec, note
     assert (ended.report.usage.gpus, note in ended.closing_line) == ((), True)
 
 
-def test_a_neighbour_is_noted(task, machine):
+def test_another_jobs_process_is_noted(task, machine):
     machine.driver().health("used=20")
     assert task().closing_line.endswith("these figures include another job's process")
 
 
-@pytest.mark.parametrize(("rank", "ending"), [(0, "mean load 90%"), (1, "the node's first rank reports for all")])
+@pytest.mark.parametrize(("rank", "ending"), [(0, "mean load 90%"), (1, "the node's first rank reports for all ranks")])
 def test_ranks_that_see_the_same_gpus_report_once(rank, ending, task, machine):
     machine.driver(T4, T4).health(BUSY, BUSY).set(OMPI_COMM_WORLD_LOCAL_SIZE=2, OMPI_COMM_WORLD_LOCAL_RANK=rank)
     assert task(spec=2).closing_line.endswith(f"{ending}")
@@ -137,7 +137,7 @@ def test_ranks_that_see_the_same_gpus_report_once(rank, ending, task, machine):
         ("mib=12000;", "mib=15900 load=90;mib=4000", "Another process holds"),
     ],
 )
-def test_the_samples_tell_why_memory_ran_out(before, during, advice, task, machine):
+def test_the_samples_explain_why_memory_ran_out(before, during, advice, task, machine):
     machine.driver(T4, T4).health(before)
     error = "Out of memory allocating 8,000 bytes (allocated so far: 0 bytes)."
     ended = task(f"{becomes(during)}raise MemoryError({error!r})", 2)

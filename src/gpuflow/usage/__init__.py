@@ -1,4 +1,5 @@
-"""What happens to a Python task's GPUs while its body runs.
+"""Monitors a Python task's GPUs while its body runs.
 
-sampler -> Samples;   rules(Samples, the check's report) -> Usage and warnings;   node_faults -> a GPU that broke
+`sampler` collects samples, `rules` turns them and the check's report into warnings, and `node_faults` detects a GPU
+that failed during the task. `watch` ties these together and summarises the usage.
 """

@@ -1,4 +1,4 @@
-"""The warnings about a task's use of its GPUs. None of them ever fails a task."""
+"""Warnings about how a task uses its GPUs. They never fail a task."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ from ..check.rules.health import gpu_hardware_fault
 from ..check.usage import THROTTLED, UNUSED, duration, figures_of
 from .cards import Card
 
-# The faults that keep a framework from a GPU that is there.
-_EXPLAINS_UNUSED = {each.code for each in CHECK_CAUSES if each.stops in (AT_GPU_IMPORT, AT_FRAMEWORK_IMPORT)} - {
+# Faults that prevent a framework from using a GPU that is present.
+_EXPLAINS_UNUSED = {known.code for known in CHECK_CAUSES if known.stops in (AT_GPU_IMPORT, AT_FRAMEWORK_IMPORT)} - {
     gpu_hardware_fault.code
 }
-_SLOWDOWNS = {0x20 | 0x40: "heat", 0x80: "the power supply's brake", 0x8: "a hardware slowdown"}  # bits of nvml.h
-_SLOWED_SHARE, _LEAST_SLOWED_SAMPLES = 0.1, 2
+_SLOWDOWNS = {0x20 | 0x40: "heat", 0x80: "the power brake", 0x8: "a hardware slowdown"}  # bits from nvml.h
+_SLOWED_FRACTION, _MIN_SLOWED_SAMPLES = 0.1, 2
 
 
 class Run(NamedTuple):
-    """A body that the sampler has seen to its end."""
+    """A task body that was sampled until it ended."""
 
-    report: Report  # the check's latest
+    report: Report  # the check's latest report
     cards: Sequence[Card]
     seconds: float
     unused_after: float
@@ -33,13 +33,13 @@ class Run(NamedTuple):
 @cause(
     UNUSED,
     "The task holds a GPU that it does not use.",
-    "Check that the program puts its model and data on the GPU. If the task needs none, do not ask for one.",
+    "Check that the program puts its model and data on the GPU. If the task needs no GPU, do not request one.",
     severity=WARNING,
 )
 def gpu_unused(run: Run) -> Fault | None:
-    """A Python task ran for `GPUFLOW_UNUSED_AFTER` seconds, and used fewer GPUs than it asked for. A GPU is unused only
-    if every sample has no load, no process, and no more memory than the driver's own."""
-    idle = [card for card in run.cards if card.is_idle and card.seen.samples * 2 >= run.seconds]
+    """A Python task ran for `GPUFLOW_UNUSED_AFTER` seconds, but used fewer GPUs than it requested. A GPU counts as
+    unused only if every sample shows no load, no process, and no more memory in use than the driver reserves."""
+    idle = [card for card in run.cards if card.is_idle and card.sampled.samples * 2 >= run.seconds]
     used = len(run.cards) - len(idle)
     if run.seconds < run.unused_after or not idle or used >= run.report.expectation.needed:
         return None
@@ -49,11 +49,11 @@ def gpu_unused(run: Run) -> Fault | None:
     evidence = [f"{card.label}: {figures_of(card.usage())}" for card in idle]
     if used:
         hint = (
-            f"It used {used} of {plural(len(run.cards), 'GPU')}. Ask for that many, or start a process for each GPU, "
+            f"It used {used} of {plural(len(run.cards), 'GPU')}. Request only that many, or start one process per GPU, "
             "as torchrun does."
         )
         return Fault(message, evidence, hint)
-    reason = next((each for each in run.report.findings if each.code in _EXPLAINS_UNUSED), None)
+    reason = next((finding for finding in run.report.findings if finding.code in _EXPLAINS_UNUSED), None)
     if reason is None:
         return Fault(message, evidence)
     hint = f"{reason.fix} {_how_to_stop(run.report)}".strip()
@@ -77,14 +77,14 @@ def _how_to_stop(report: Report) -> str:
 )
 def gpu_throttled(run: Run) -> Fault | None:
     """NVML reports a thermal or hardware slowdown of a busy GPU in two or more samples of a Python task, and in over a
-    tenth of them. Running at the power cap is normal. A card that another job uses too is not judged."""
+    tenth of them. Running at the power cap is normal. A GPU that is shared with another job is skipped."""
     evidence = [
-        f"{card.label}: slowed for {card.seen.slowed_samples / card.seen.samples:.0%} of the time, by "
-        + next(reason for bits, reason in _SLOWDOWNS.items() if bits & card.seen.slowdowns)
+        f"{card.label}: slowed for {card.sampled.slowed_samples / card.sampled.samples:.0%} of the time, by "
+        + next(reason for bits, reason in _SLOWDOWNS.items() if bits & card.sampled.slowdowns)
         for card in run.cards
-        if not card.has_neighbour
-        and card.seen.slowed_samples >= _LEAST_SLOWED_SAMPLES
-        and card.seen.slowed_samples > card.seen.samples * _SLOWED_SHARE
+        if not card.is_used_by_other_job
+        and card.sampled.slowed_samples >= _MIN_SLOWED_SAMPLES
+        and card.sampled.slowed_samples > card.sampled.samples * _SLOWED_FRACTION
     ]
     return Fault(f"{plural(len(evidence), 'GPU')} ran at a reduced clock.", evidence) if evidence else None
 
@@ -92,6 +92,6 @@ def gpu_throttled(run: Run) -> Fault | None:
 CAUSES = (gpu_unused, gpu_throttled)
 
 
-def judge(run: Run, places: Sequence[str]) -> list[Finding]:
-    faults = ((each, each.rule(run)) for each in CAUSES if each.rule)
-    return [each.finding(fault, places) for each, fault in faults if fault]
+def evaluate(run: Run, places: Sequence[str]) -> list[Finding]:
+    faults = ((known, known.rule(run)) for known in CAUSES if known.rule)
+    return [known.finding(fault, places) for known, fault in faults if fault]

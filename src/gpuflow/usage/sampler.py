@@ -1,4 +1,7 @@
-"""Starting and ending the sampler. It is a process, so the body can neither starve it nor fork with its thread."""
+"""Starts and stops the sampler.
+
+The sampler is a separate process, because the task's body could starve a thread, or fork while the thread is running.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ _ANSWER_SECONDS, _EXIT_SECONDS = 0.9, 0.05
 
 
 class Period(NamedTuple):
-    """Of the values that NVML gave in it."""
+    """The count, sum and maximum of the values that NVML reported during one period."""
 
     known: int
     total: int
@@ -28,7 +31,7 @@ class CardSamples(NamedTuple):
     memory: Sequence[Period]  # MiB
     load: Sequence[Period]  # percent
     total_mib: int | None
-    least_mib: int | None
+    min_mib: int | None
     had_processes: bool
     slowed_samples: int
     slowdowns: int  # NVML's bits for the reasons
@@ -38,17 +41,17 @@ class CardSamples(NamedTuple):
 
 class Samples(NamedTuple):
     cards: Sequence[CardSamples] = ()
-    is_whole: bool = False  # they reach to the end of the body
-    hangs: bool = False
+    is_complete: bool = False  # sampling continued until the body ended
+    hung: bool = False  # an NVML call did not return
 
 
 class Sampler:
     def __init__(self, uuids: Sequence[str]) -> None:
-        self._socket, theirs = socket.socketpair()
-        with theirs:
+        self._socket, child_socket = socket.socketpair()
+        with child_socket:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-B", _SCRIPT, str(os.getpid()), *uuids],
-                stdin=theirs.fileno(),
+                stdin=child_socket.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,  # signals for the task's process group are not meant for it
@@ -57,12 +60,12 @@ class Sampler:
     def stop(self) -> Samples:
         try:
             with self._socket, self._socket.makefile("rb") as stream:
-                # Unlike a write, this raises no SIGPIPE. Unlike a close, it also works if a forked worker has a copy.
+                # A write could raise SIGPIPE, and a close has no effect if a forked worker has a copy of the socket.
                 self._socket.shutdown(socket.SHUT_WR)
                 self._socket.settimeout(_ANSWER_SECONDS)
                 answer = marshal.load(stream)
         except (OSError, EOFError, ValueError) as error:
-            return Samples(hangs=isinstance(error, TimeoutError))
+            return Samples(hung=isinstance(error, TimeoutError))
         finally:
             self._process.kill()
             with suppress(subprocess.TimeoutExpired):  # a process that is stuck in the driver ignores SIGKILL

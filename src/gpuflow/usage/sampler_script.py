@@ -1,8 +1,8 @@
-"""The sampler's process. It asks only NVML, so it makes no CUDA context.
+"""The sampler process. It calls only NVML, so it creates no CUDA context.
 
-Its arguments are the task's process id and the GPUs' UUIDs. Its stdin is a socket: when the task shuts that down, it
-takes a last sample and answers there with `marshal`. NVML is called in a thread, so that the process still answers and
-ends when a call hangs.
+Its arguments are the task's process id and the GPUs' UUIDs. Its stdin is a socket. When the task shuts the socket down,
+the sampler takes a last sample and writes the results to the socket with `marshal`. NVML is called in a thread, so that
+the process can still reply and exit if a call hangs.
 """
 
 import ctypes
@@ -30,10 +30,10 @@ class _Event(ctypes.Structure):
 
 
 class History:
-    """One figure over time, in bounded memory: when the periods run out, each two become one."""
+    """A time series in bounded memory. When it reaches `MAX_PERIODS`, adjacent periods are merged in pairs."""
 
     def __init__(self) -> None:
-        self._periods: list[tuple[int, int, int]] = []  # the count, sum and maximum of each one's known values
+        self._periods: list[tuple[int, int, int]] = []  # the count, sum and maximum of each period's known values
         self._samples, self._samples_per_period = 0, 1
 
     def add(self, value: "int | None") -> None:
@@ -61,7 +61,7 @@ class _Card:
         found = _call(nvml, "nvmlDeviceGetHandleByUUID", uuid.encode(), byref(self.handle))
         self._is_found, self._memory, self._load = not found, History(), History()
         self._total_mib: int | None = None
-        self._least_mib: int | None = None
+        self._min_mib: int | None = None
         self._samples = self._slowed_samples = self._slowdowns = 0
         self._is_lost, self._had_processes = found == _GPU_IS_LOST, False
         self.xids: set[int] = set()
@@ -81,13 +81,13 @@ class _Card:
         load = None if self._get("UtilizationRates", rates) else rates[0]
         if used is not None:
             self._total_mib = memory[0] >> 20
-            self._least_mib = used if self._least_mib is None else min(used, self._least_mib)
-        # An idle card loses nothing by a low clock. The function has a new name since driver 535.
+            self._min_mib = used if self._min_mib is None else min(used, self._min_mib)
+        # A low clock does not matter on an idle GPU. The function was renamed in driver 535.
         names = ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
         if load != 0 and any(not self._get(name, byref(reasons)) for name in names) and reasons.value & SLOWDOWNS:
             self._slowed_samples += 1
             self._slowdowns |= reasons.value & SLOWDOWNS
-        if not self._had_processes:  # with no room for the list, it only tells whether there are any
+        if not self._had_processes:  # without a buffer, the call only reveals whether there are any processes
             result = self._get("ComputeRunningProcesses", byref(processes), None)
             self._had_processes = result == _INSUFFICIENT_SIZE or (not result and processes.value > 0)
         self._memory.add(used)
@@ -100,7 +100,7 @@ class _Card:
             "memory": self._memory.periods(),
             "load": self._load.periods(),
             "total_mib": self._total_mib,
-            "least_mib": self._least_mib,
+            "min_mib": self._min_mib,
             "had_processes": self._had_processes,
             "slowed_samples": self._slowed_samples,
             "slowdowns": self._slowdowns,
@@ -145,7 +145,7 @@ class _Sampling:
 
 
 def _is_awaited(task: int) -> bool:
-    """Whether the task waits for a child, and has no other than this one."""
+    """Whether the task is blocked waiting for a child, and the sampler is its only child."""
     try:
         if _read(f"/proc/{task}/wchan") != b"do_wait":
             return False
@@ -166,18 +166,18 @@ def main(task: int, uuids: "list[str]") -> None:
     thread.start()
     awaited = 0  # a body that calls `os.wait()` until no child is left would wait for ever
     while awaited < 2 and not select.select([0], [], [], INTERVAL_SECONDS)[0]:
-        if os.getppid() != task:  # a task that is killed closes the socket, unless a worker that it forked holds it
+        if os.getppid() != task:  # a forked worker can keep the socket open after the task is killed
             return
         awaited = awaited + 1 if _is_awaited(task) else 0
     sampling.is_ending.set()
     thread.join(LAST_SAMPLE_SECONDS)
-    if hangs := thread.is_alive():  # an Xid may say why
+    if hung := thread.is_alive():  # an Xid may explain the hang
         thread = threading.Thread(target=sampling.read_xids, daemon=True)
         thread.start()
         thread.join(_LAST_XIDS_SECONDS)
     cards = [card.result() for card in sampling.cards]
     with open(0, "wb") as socket:
-        socket.write(marshal.dumps({"cards": cards, "is_whole": sampling.has_ended and awaited < 2, "hangs": hangs}))
+        socket.write(marshal.dumps({"cards": cards, "is_complete": sampling.has_ended and awaited < 2, "hung": hung}))
 
 
 if __name__ == "__main__":
