@@ -1,4 +1,4 @@
-"""Rendered jobs, as text. The `test_real_*` files give them to real schedulers."""
+"""Rendered jobs, as text. The `test_real_*` files submit them to real schedulers."""
 
 import shlex
 import warnings
@@ -39,7 +39,7 @@ def test_no_value_can_add_a_submit_command(arguments):
     try:
         text = render("htcondor", spec, ["run", *arguments], site="generic")
     except PlanError:
-        assert any("\n" in each or "\r" in each for each in arguments)
+        assert any("\n" in argument or "\r" in argument for argument in arguments)
         return
     plain = render("htcondor", spec.replace(env={"A": "1"}), ["run"], site="generic")
     assert (submit_commands(text).keys(), text.count("\n")) == (submit_commands(plain).keys(), plain.count("\n"))
@@ -106,11 +106,11 @@ def test_a_submit_file_has_the_specs_and_the_builds_limits():
     )
     assert "RTX[ -]?4090" in render(
         "htcondor", "RTX4090", ["train"], site="gke"
-    )  # GKE has no label for it, and a pool needs none
+    )  # GKE has no label for this model, but an HTCondor pool needs none
 
 
 @pytest.mark.parametrize(
-    ("target", "spec", "said"),
+    ("target", "spec", "expected"),
     [
         ("htcondor", GpuSpec(shm="1Gi", runtime_class="nvidia"), "the runtime class `nvidia`, or a /dev/shm of 1Gi"),
         ("htcondor", GpuSpec("amd.com/gpu"), "the vendor `amd`, or the resource key `amd.com/gpu`"),
@@ -118,12 +118,12 @@ def test_a_submit_file_has_the_specs_and_the_builds_limits():
         ("job", SPEC.replace(conda=["numpy"], python="3.12"), "installs numpy, cuda-version=12.*, Python 3.12"),
     ],
 )
-def test_what_a_target_cannot_express_is_said_twice(target, spec, said):
+def test_an_unsupported_setting_gives_a_warning_and_a_comment(target, spec, expected):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", GpuflowWarning)
         text = render(target, spec, ["train"])
-    assert said in str(caught[0].message)
-    assert said in " ".join(line.lstrip("# ") for line in text.splitlines() if line.startswith("#"))
+    assert expected in str(caught[0].message)
+    assert expected in " ".join(line.lstrip("# ") for line in text.splitlines() if line.startswith("#"))
 
 
 @pytest.mark.parametrize(
@@ -176,17 +176,17 @@ def test_torchrun_gets_its_rendezvous_and_retries_for_each_worker():
     text = render("torchrun", SPEC, ["torchrun", "train.py"], name="ddp", workers=4, namespace="research")
     service, job = YAML(typ="safe").load_all(text)
     pod = job["spec"]["template"]["spec"]
-    env = {each["name"]: each.get("value") for each in pod["containers"][0]["env"]}
+    env = {variable["name"]: variable.get("value") for variable in pod["containers"][0]["env"]}
     assert service["metadata"] == job["metadata"] == {"name": pod["subdomain"], "namespace": "research"}
     assert (env["PET_NNODES"], env["PET_NPROC_PER_NODE"], env["PET_MASTER_ADDR"]) == ("4", "2", "ddp-0.ddp")
     assert (job["spec"]["completions"], job["spec"]["backoffLimit"]) == (4, 12)
 
 
 @pytest.mark.parametrize(
-    ("command", "said"), [(["python", "train.py"], "Only torchrun"), (["torchrun", "--standalone", "a"], "alone")]
+    ("command", "expected"), [(["python", "train.py"], "Only torchrun"), (["torchrun", "--standalone", "a"], "alone")]
 )
-def test_a_command_that_would_train_alone_is_warned_of(command, said):
-    with pytest.warns(GpuflowWarning, match=said):
+def test_a_command_that_would_train_alone_gives_a_warning(command, expected):
+    with pytest.warns(GpuflowWarning, match=expected):
         render("torchrun", SPEC, command, workers=2)
 
 
@@ -201,7 +201,7 @@ def test_a_switch_from_the_callers_environment_is_reported(cli, monkeypatch):
     assert "GPUFLOW_CHECK=warn from the environment" in cli("render", "job", "1", "--image", "a", "--", "b").stderr
 
 
-def test_a_sites_queue_is_a_label_of_the_job_alone():
+def test_a_sites_queue_labels_the_job_but_not_its_pods():
     job = load(render("job", SPEC, ["train"], site=Site("gke", queue="team")))
     assert (job["metadata"]["labels"], "kueue" in str(job["spec"]["template"]["metadata"])) == (
         {"kueue.x-k8s.io/queue-name": "team"},

@@ -1,4 +1,4 @@
-"""A field that a scheduler does not express warns, without a line of code for it."""
+"""A field that a scheduler cannot express causes a warning, with no code specific to that field."""
 
 import dataclasses
 import warnings
@@ -9,22 +9,22 @@ from gpuflow import GpuflowWarning, GpuSpec, Site, render
 from gpuflow.schedulers.registry import SCHEDULERS
 
 
-def unexpressed(target, site):
+def not_expressed_warnings(target, site):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", GpuflowWarning)
         render(target, GpuSpec(image="a:1" if target == "job" else None), ["a"], site=site)
-    return " ".join(str(each.message) for each in caught if each.message.code == "not-expressed")
+    return " ".join(str(warning.message) for warning in caught if warning.message.code == "not-expressed")
 
 
 @pytest.mark.parametrize("target", ["job", "slurm", "htcondor"])
 def test_a_new_field_warns_on_every_scheduler(target):
     later = dataclasses.make_dataclass("Later", [("priority", str, "")], bases=(Site,), frozen=True)
-    assert unexpressed(target, later()) == ""
-    assert "the site's `priority`" in unexpressed(target, later(priority="high"))
+    assert not_expressed_warnings(target, later()) == ""
+    assert "the site's `priority`" in not_expressed_warnings(target, later(priority="high"))
 
 
 @pytest.mark.parametrize(
-    ("target", "site", "said"),
+    ("target", "site", "expected"),
     [
         ("slurm", Site(queue="a"), "the queue `a`"),
         ("slurm", Site(node_selector={"a": "b"}), "the site's `node_selector`"),
@@ -32,8 +32,8 @@ def test_a_new_field_warns_on_every_scheduler(target):
         ("job", Site(slurm={"partition": "a"}), "the site's `slurm`"),
     ],
 )
-def test_another_schedulers_setting_is_named(target, site, said):
-    assert said in unexpressed(target, site)
+def test_another_schedulers_setting_is_named(target, site, expected):
+    assert expected in not_expressed_warnings(target, site)
 
 
 @pytest.mark.parametrize("scheduler", SCHEDULERS, ids=lambda scheduler: scheduler.name)

@@ -1,4 +1,4 @@
-"""One directory for each scheduler, behind the interface in `common/scheduler.py`.
+"""One subpackage per scheduler. Each implements the interface in `common/scheduler.py`.
 
-Importing this package loads none of them, since a task needs only `kubernetes.pod`.
+Importing this package loads none of them, because a task needs only `kubernetes.pod`.
 """

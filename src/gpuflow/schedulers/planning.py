@@ -1,4 +1,4 @@
-"""`resolve`: a plan for the site's own scheduler."""
+"""`resolve`, which plans a task for the scheduler that the site uses."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .registry import of_site
 def resolve(spec: SpecLike, site: Site | str | None = None) -> Plan:
     """Plan a task, offline. Equal specs and sites give equal plans.
 
-    Raises `PlanError` if the spec cannot be met there.
+    Raises `PlanError` if the spec cannot be satisfied on that site.
     """
     site = load_site(site)
     workload = of_site(site).workload()

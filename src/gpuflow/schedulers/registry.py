@@ -1,4 +1,4 @@
-"""Every scheduler, and which one a site, a file or this machine belongs to."""
+"""Lists the schedulers, and selects the one to use for a site, a file or this machine."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from .htcondor.scheduler import HTCONDOR
 from .kubernetes.scheduler import KUBERNETES
 from .slurm.scheduler import SLURM
 
-# A file belongs to the first that reads it. Kubernetes takes whatever is left.
+# A file is handled by the first scheduler that recognises it. Kubernetes is the fallback.
 SCHEDULERS: tuple[Scheduler, ...] = (SLURM, HTCONDOR, KUBERNETES)
 
 
 def targets() -> dict[str, tuple[Scheduler, Target]]:
-    return {name: (each, target) for each in reversed(SCHEDULERS) for name, target in each.targets().items()}
+    return {
+        name: (scheduler, target) for scheduler in reversed(SCHEDULERS) for name, target in scheduler.targets().items()
+    }
 
 
 def of_site(site: Site) -> Scheduler:
@@ -21,9 +23,9 @@ def of_site(site: Site) -> Scheduler:
 
 
 def of_cluster(site: Site, context: str | None) -> Scheduler:
-    """The one that a command is to read: as the context or the site says, or else the one that this machine has."""
+    """The scheduler that a command should query: chosen by the context, the site, or else this machine's setup."""
     if context:
         return KUBERNETES
     if site.preset != "generic":
         return of_site(site)
-    return next((each for each in reversed(SCHEDULERS) if each.is_configured()), KUBERNETES)
+    return next((scheduler for scheduler in reversed(SCHEDULERS) if scheduler.is_configured()), KUBERNETES)

@@ -1,4 +1,4 @@
-"""Jobs for schedulers that have no Python orchestrator in front of them."""
+"""Renders job files that are submitted directly to a scheduler, without a Python orchestrator."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..site.loader import load_site
 from ..spec import SpecLike, as_spec, without_alias
 from .common.job import Job, Workers, caveats
 from .common.scheduler import Scheduler
-from .common.settings import unexpressed
+from .common.settings import unsupported_setting_warnings
 from .registry import targets
 
 
@@ -39,14 +39,21 @@ def render(
     check_from: str | None = None,
     namespace: str | None = None,
 ) -> str:
-    """A manifest, a submit file or a batch script that runs `command` behind the check.
+    """Return a manifest, a submit file or a batch script that runs the check and then `command`.
 
-    `target` is one of those that `gpuflow render --help` lists. The spec, `cpu` and `memory` are for each worker.
-    `check_from` is `inline`, `configmap` or `image`, in place of the site's. What the target cannot express raises
-    a `GpuflowWarning`, and heads the text as a comment.
+    `gpuflow render --help` lists the values of `target`. The spec, `cpu` and `memory` apply to each worker.
+    `check_from` is `inline`, `configmap` or `image`, and overrides the site's setting. A setting that the target
+    cannot express causes a `GpuflowWarning`, which is repeated in a comment at the top of the text.
     """
     rendered = render_with_warnings(
-        target, spec, command, site, name, Workers(workers, cpu, memory), check_from, namespace
+        target,
+        spec,
+        command,
+        site=site,
+        name=name,
+        workers=Workers(count=workers, cpu=cpu, memory=memory),
+        check_from=check_from,
+        namespace=namespace,
     )
     for warning in rendered.warnings:
         issued = GpuflowWarning(warning)
@@ -70,25 +77,38 @@ def render_with_warnings(
     site = load_site(site)
     spec = without_alias(as_spec(spec, site), site)
     plan = make_plan(spec, site, scheduler.workload())
-    job = Job(spec, site, plan, command, name, workers, _check_source(target, scheduler, check_from, site), namespace)
+    job = Job(
+        spec=spec,
+        site=site,
+        plan=plan,
+        command=command,
+        name=name,
+        workers=workers,
+        check_from=_check_source(target, scheduler, check_from, site),
+        namespace=namespace,
+    )
     if kind.runs_command and plan.has_check and not command:
         raise SpecError(
-            "the job has no command, and the check takes the place of the image's entrypoint. Give the command "
+            "the job has no command, but needs one because the check replaces the image's entrypoint. Give the command "
             "after `--`, or keep the entrypoint with `--check off`."
         )
     text = kind.write(job)
-    of_target = [*unexpressed(job, scheduler), *kind.warnings(job), *caveats(plan)] if kind.runs_command else []
-    notes = [*plan.warnings, *map(without_credentials, not_ignored(of_target, site.ignore))]
+    target_warnings = (
+        [*unsupported_setting_warnings(job, scheduler), *kind.warnings(job), *caveats(plan)]
+        if kind.runs_command
+        else []
+    )
+    notes = [*plan.warnings, *map(without_credentials, not_ignored(target_warnings, site.ignore))]
     comments = [line for note in notes for line in wrapped(note, 100, "# ", "#   ")]
     first, _, rest = text.partition("\n")
     return Rendered("\n".join([first, *comments, rest] if first.startswith("#!") else [*comments, text]), notes)
 
 
-def _check_source(target: str, scheduler: Scheduler, given: str | None, site: Site) -> str:
-    """One site file may serve several schedulers, so its choice holds only where the target has it."""
-    possible = scheduler.check_sources
-    if given is None:
-        return site.check_from if site.check_from in possible else "inline"
-    if (source := parse_check_from(given)) not in possible:
-        raise PlanError(f"`{target}` cannot take the check from `{source}`. Use {' or '.join(possible)}.")
+def _check_source(target: str, scheduler: Scheduler, explicit: str | None, site: Site) -> str:
+    """One site file may serve several schedulers, so its `check_from` applies only if the target supports it."""
+    supported = scheduler.check_sources
+    if explicit is None:
+        return site.check_from if site.check_from in supported else "inline"
+    if (source := parse_check_from(explicit)) not in supported:
+        raise PlanError(f"`{target}` cannot load the check from `{source}`. Use {' or '.join(supported)}.")
     return source

@@ -18,7 +18,7 @@ COMMANDS = [["site", "detect", "--slurm"], ["fit", "1", "--site", "slurm"], ["ex
     ],
     ids=["missing", "hangs", "refused"],
 )
-def test_it_gets_one_message(command, behaviour, message, cli, monkeypatch):
+def test_an_unusable_slurm_command_gives_one_error(command, behaviour, message, cli, monkeypatch):
     for name in ("sinfo", "sbatch", "scontrol", "sacct") if behaviour else ():
         Path(name).write_text(f"#!/bin/sh\n{behaviour}\n")
         Path(name).chmod(0o755)
@@ -28,11 +28,11 @@ def test_it_gets_one_message(command, behaviour, message, cli, monkeypatch):
 
 
 @pytest.mark.parametrize("job", ["train", "1;2", "--all", "", "0"])
-def test_a_jobs_id_is_a_number(job, cli):
+def test_a_job_id_must_be_a_number(job, cli):
     done = cli("explain", f"--slurm-job={job}")
-    assert (done.exit_code, "is not a job's id" in done.stderr) == (2, True)
+    assert (done.exit_code, "is not a valid job id" in done.stderr) == (2, True)
 
 
-def test_a_log_of_slurms_is_answered_in_its_words(cli):
-    said = cli("explain", input="sbatch: error: Requested node configuration is not available\n").stdout
-    assert ("sinfo" in said, "kubectl" in said, " pod" in said) == (True, False, False)
+def test_a_slurm_log_is_explained_in_slurm_terms(cli):
+    output = cli("explain", input="sbatch: error: Requested node configuration is not available\n").stdout
+    assert ("sinfo" in output, "kubectl" in output, " pod" in output) == (True, False, False)

@@ -46,7 +46,7 @@ def test_the_model_is_read_from_the_type_the_features_or_the_partition(row, mode
     ],
     ids=["types", "features", "partitions", "preemption", "only preemption has both"],
 )
-def test_the_site_steers_a_request(rows, options):
+def test_the_detected_site_selects_the_requested_gpu(rows, options):
     plan = resolve("L4", Site(**detected(*rows)[0]))
     assert (plan.placement.sbatch, plan.warnings) == (options, ())
 
@@ -62,7 +62,7 @@ def test_the_site_steers_a_request(rows, options):
         (["a p gpu:4 l4_a", "b p gpu:4 l4_b", "c p gpu:4 t4"], {"L4": "l4_a|l4_b", "T4": "t4"}),
     ],
 )
-def test_features_tell_sizes_and_variants_apart(rows, features):
+def test_features_distinguish_sizes_and_variants(rows, features):
     assert detected(*rows)[0]["slurm"]["features"] == features
 
 
@@ -71,6 +71,6 @@ def test_a_slice_has_its_own_type():
     assert fields["slurm"]["gres_types"] == {"A100": "a100", "mig-1g.5gb": "a100_1g.5gb"}
 
 
-def test_with_an_unknown_type_no_list_of_models_is_claimed():
+def test_an_unknown_type_omits_the_list_of_models():
     fields, notes = detected("a gpu gpu:t4:1 x", "b gpu gpu:fast:1 x")
-    assert ("gpus" in fields, "the type `fast`, as on b" in notes) == (False, True)
+    assert ("gpus" in fields, "the type `fast`, for example on b" in notes) == (False, True)

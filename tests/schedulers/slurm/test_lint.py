@@ -1,4 +1,4 @@
-"""`tests/schedulers/slurm/test_real_commands.py` holds the same rules to a real sbatch."""
+"""Lint rules for batch scripts. `tests/schedulers/slurm/test_real_commands.py` compares them with a real sbatch."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ from tests.schedulers.kubernetes.test_lint_manifests import found
 from tests.support.manual import ROOT
 from tests.support.sbatch_headers import FAULTY, IGNORED, SOUND
 
-LOST = "#!/bin/bash\nset -e\n#SBATCH --gres=gpu:1\n"
+IGNORED_REQUEST = "#!/bin/bash\nset -e\n#SBATCH --gres=gpu:1\n"
 DROPPED, REFUSED = "gpu-request-dropped", "slurm-request-rejected"
 
 
@@ -54,7 +54,7 @@ DROPPED, REFUSED = "gpu-request-dropped", "slurm-request-rejected"
             "#SBATCH --gres=gpu:4 --ntasks-per-node=4\nsrun torchrun --nproc_per_node=4 a.py",
             [(3, "ranks-exceed-gpus w")],
         ),
-        # Healthy scripts that resemble those.
+        # Healthy scripts that resemble the faulty ones above.
         ("\n  # a comment\n#SBATCH--gres gpu:a100\nsrun python a.py", []),
         ("#SBATCH --gres=gpu:1 --gpu_cmode=shared", []),
         ("#SBATCH -t 5  # --gres=gpu:1", []),
@@ -81,33 +81,33 @@ def test_each_finding_at_its_line(lines, expected, cli):
 @pytest.mark.parametrize(
     ("saved", "why"),
     [
-        (lambda text: text.replace("\n", "\r\n").encode(), "Windows line ends"),
+        (lambda text: text.replace("\n", "\r\n").encode(), "Windows line endings"),
         (lambda text: text.encode("utf-8-sig"), "byte order mark"),
         (lambda text: text.encode("utf-16"), "UTF-16"),
         (lambda text: f"# mine\n{text}".encode(), "first line"),
     ],
 )
-def test_a_file_that_sbatch_refuses_as_it_is_saved(saved, why, cli):
+def test_a_bad_encoding_line_ending_or_first_line_is_reported(saved, why, cli):
     Path("job.sh").write_bytes(saved("#!/bin/bash\n#SBATCH --gres=gpu:1\nnvidia-smi\n"))
     done = cli("lint", "job.sh")
     assert (done.exit_code, why in " ".join(done.stdout.split())) == (1, True)
 
 
-def test_a_directory_has_its_scripts_read_under_any_usual_name(cli):
+def test_scripts_in_a_directory_are_found_under_any_usual_name(cli):
     for name in ("a.sbatch", "b.slurm", "c.sh", "d", "README.md", "e.py"):
-        Path(name).write_text(LOST)
-    Path("README").write_text(f"For example:\n{LOST}")
+        Path(name).write_text(IGNORED_REQUEST)
+    Path("README").write_text(f"For example:\n{IGNORED_REQUEST}")
     Path("build.sh").write_text("#!/bin/sh\nexport CUDA_VISIBLE_DEVICES=0\n")
     assert re.findall(r"(?m)^(?:\./)?(\S+):3: error", cli("lint", ".").stdout) == ["a.sbatch", "b.slurm", "c.sh", "d"]
     assert found(cli, "build.sh") == []
 
 
-def test_the_pre_commit_hook_takes_scripts():
+def test_the_pre_commit_hook_matches_scripts():
     pattern = re.search(r"files: (.*)", (ROOT / ".pre-commit-hooks.yaml").read_text())[1]
     assert all(re.search(pattern, name) for name in ("a.sbatch", "a.slurm", "jobs/a.sh"))
 
 
-def test_a_type_is_held_to_the_site(cli):
+def test_a_gres_type_is_checked_against_the_site(cli):
     Path("gpuflow.toml").write_text('[sites.hpc.slurm]\ngres_types = {A100 = "a100"}')
     assert found(cli, "-", input="#!/bin/sh\n#SBATCH --gres=gpu:A100:1\n") == [(2, "selector-matches-no-node w")]
 
@@ -121,4 +121,4 @@ def test_a_type_is_held_to_the_site(cli):
 )
 def test_any_text_gives_findings_on_real_lines(pieces):
     text = "#SBATCH " + "".join(pieces)
-    assert all(1 <= each.line <= text.count("\n") + 1 for each in check_script(text.encode(), text, Site()))
+    assert all(1 <= location.line <= text.count("\n") + 1 for location in check_script(text.encode(), text, Site()))

@@ -33,10 +33,10 @@ PARTITIONS = {"partitions": {"T4": "small", "A100": "big,preempt"}}
         (0, {"partition": "gpu", "account": "lab", "time": "1-00"}, {"account": "lab", "time": "1-00"}, None),
     ],
 )
-def test_a_request_in_the_sites_words(spec, table, options, warning):
+def test_a_request_uses_the_sites_names(spec, table, options, warning):
     plan = resolve(spec, Site("slurm", slurm=table))
     assert plan.placement.sbatch == options
-    assert [warning in each for each in plan.warnings] == ([True] if warning else [])
+    assert [warning in message for message in plan.warnings] == ([True] if warning else [])
 
 
 def test_a_build_keeps_the_job_off_gpus_that_it_cannot_use():
@@ -49,7 +49,7 @@ def test_a_model_that_the_site_does_not_name_is_refused():
         resolve("H100", Site(slurm=TYPES))
 
 
-def test_a_pod_does_not_take_a_plan_for_slurm():
+def test_a_slurm_plan_cannot_be_applied_to_a_pod():
     with pytest.raises(ConflictError, match="Slurm site"):
         apply_placement({"spec": {"containers": [{"name": "a"}]}}, resolve("T4", Site(slurm=TYPES)).placement, "a")
 

@@ -1,4 +1,4 @@
-"""`site detect`, `fit` and `lint` against a real Slurm cluster, with real submissions as the witness."""
+"""`site detect`, `fit` and `lint` against a real Slurm cluster, verified by real submissions."""
 
 import json
 import random
@@ -19,10 +19,10 @@ pytestmark = [pytest.mark.slurm, pytest.mark.filterwarnings("ignore::gpuflow.Gpu
 def fit(cli, *arguments, options=None):
     text = options and f"#!/bin/sh\n#SBATCH {options}\nsleep 100\n"
     result = json.loads(cli("fit", "--json", *(arguments or ["-"]), input=text).stdout)
-    return result["ok"], result["fits_now"], [each["code"] for each in result["findings"]]
+    return result["ok"], result["fits_now"], [finding["code"] for finding in result["findings"]]
 
 
-def test_a_detected_site_steers_a_job(slurm, cli):
+def test_a_detected_site_selects_the_requested_gpu(slurm, cli):
     Path("gpuflow.toml").write_text(cli("site", "detect").stdout)
     assert json.loads(cli("site", "detect", "--json").stdout)["site"] == {
         "preset": "slurm",
@@ -63,7 +63,7 @@ def test_fit_agrees_with_a_real_submission(options, code, slurm, cli):
     assert (submitted.returncode == 0) == (code is None), submitted.stderr
 
 
-def test_a_time_above_the_partitions_does_not_fit(slurm, cli):
+def test_a_time_above_the_partition_limit_does_not_fit(slurm, cli):
     assert fit(cli, options="--gres=gpu:1 --time=1:00:01") == (False, False, ["slurm-request-rejected"])
     job = slurm.submit("#!/bin/sh\n#SBATCH --time=1:00:01\ntrue")
     assert slurm.wait(job, lambda fields: fields["Reason"] != "None")["Reason"] == "PartitionTimeLimit"
@@ -74,7 +74,7 @@ def test_with_its_nodes_drained_or_busy_a_job_has_to_wait(slurm, cli):
     assert fit(cli, options="--gres=gpu:t4:1") == (True, False, ["gpus-busy"])
     assert fit(cli, options="--gres=gpu:t4:2") == (False, False, ["more-gpus-than-any-node"])
     never = ("--gpus=5", "--gres=gpu:1 --mem-per-cpu=9G", "--gres=gpu:1 --time=5:00:00")
-    assert [fit(cli, options=each)[0] for each in never] == [False] * 3
+    assert [fit(cli, options=options)[0] for options in never] == [False] * 3
     job = slurm.submit("#!/bin/sh\n#SBATCH --gres=gpu:t4:1 -N2\nsleep 100")
     slurm.admin("update", "NodeName=n[1-2]", "State=RESUME")
     slurm.wait(job, lambda fields: fields["JobState"] == "RUNNING")
@@ -90,7 +90,7 @@ def test_with_its_partition_down_a_job_has_to_wait(slurm, cli):
         slurm.admin("update", "PartitionName=gpu", "State=UP")
 
 
-def test_a_script_that_loses_its_request_does_not_fit(slurm, cli):
+def test_a_script_whose_gpu_request_is_ignored_does_not_fit(slurm, cli):
     Path("a.sbatch").write_text("#!/bin/sh\nset -e\n#SBATCH --gres=gpu:1\n")
     assert fit(cli, "a.sbatch") == (False, False, ["gpu-request-dropped"])
 
@@ -104,9 +104,9 @@ def test_lint_agrees_with_sbatch_on_which_scripts_get_a_gpu(slurm, cli):
         fields = slurm.job(submitted.stdout.strip()) if submitted.returncode == 0 else {}
         outcome = "refused" if not fields else "gpu" if "gres/gpu" in fields["ReqTRES"] else "no gpu"
         findings = json.loads(cli("lint", "--json", "-", input=text.encode()).stdout)["findings"]
-        errors = [each for each in findings if each["severity"] == "error"]
-        says_none = any("no GPU" in each["message"] for each in findings)
-        assert (not errors and not says_none) == (outcome == "gpu"), (text, submitted.stderr, findings)
+        errors = [finding for finding in findings if finding["severity"] == "error"]
+        reports_no_gpu = any("no GPU" in finding["message"] for finding in findings)
+        assert (not errors and not reports_no_gpu) == (outcome == "gpu"), (text, submitted.stderr, findings)
         assert outcome == "refused" or read_script(text).asks_for_gpus == (outcome == "gpu"), text
         outcomes.append(outcome)
     assert min(map(outcomes.count, ("refused", "gpu", "no gpu"))) >= 20

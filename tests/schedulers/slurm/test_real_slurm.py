@@ -1,4 +1,4 @@
-"""Batch scripts on a real cluster, as an ordinary user, and `explain` on what becomes of them."""
+"""Batch scripts on a real cluster, as an ordinary user, and `explain` on the resulting jobs."""
 
 import json
 import re
@@ -44,7 +44,7 @@ def outcome(slurm, job):
 
 def explained(cli, job):
     result = json.loads(cli("explain", "--slurm-job", job, "--json").stdout)
-    return [each["code"] for each in result["findings"]], result
+    return [finding["code"] for finding in result["findings"]], result
 
 
 @pytest.mark.parametrize(
@@ -77,13 +77,13 @@ def test_two_nodes_each_run_the_check_and_the_command(slurm, cli):
 @pytest.mark.parametrize("check", ["strict", "off"])
 @pytest.mark.parametrize("colon", [[], [":"]], ids=["plain", "colon"])
 def test_arguments_and_variables_arrive_exactly(check, colon, slurm):
-    arguments = [each for each in ARGUMENTS if each != ":"] + colon
+    arguments = [argument for argument in ARGUMENTS if argument != ":"] + colon
     env = {f"V{number}": value for number, value in enumerate(arguments)}
     (slurm.jobs / "job.sbatch").write_text(script(GpuSpec(check=check, env=env), [*ECHO, *arguments]))
     job = slurm.submit(None, "job.sbatch", "from the call")
     assert outcome(slurm, job) == ("COMPLETED", "0:0", 0)
-    said = json.loads(slurm.log(job).splitlines()[-1])
-    assert (said["arguments"], said["env"]) == ([*arguments, "from the call"], env)
+    echoed = json.loads(slurm.log(job).splitlines()[-1])
+    assert (echoed["arguments"], echoed["env"]) == ([*arguments, "from the call"], env)
     assert slurm.job(job)["TresPerNode"] == "gres/gpu:1"
 
 
@@ -170,7 +170,7 @@ def test_a_bad_mask_stops_the_import_of_a_gpu_library_unless_the_job_repairs_it(
 @pytest.mark.parametrize(
     ("start", "workers", "in_container"), [([], 2, False), (["srun", "--label"], 1, False), ([], 1, True)], ids=str
 )
-def test_the_hook_is_in_the_commands_own_step(start, workers, in_container, slurm, cli):
+def test_the_import_hook_runs_in_the_commands_step(start, workers, in_container, slurm, cli):
     # A bare root file system lacks the script with which an image of Apptainer's sets the library path.
     image = {"image": str(inside(tools.debian_13())), "env": {"LD_LIBRARY_PATH": "/mine"}}
     spec = GpuSpec(framework="torch", **(image if in_container else {}))
@@ -180,7 +180,7 @@ def test_the_hook_is_in_the_commands_own_step(start, workers, in_container, slur
     assert explained(cli, job)[0] == ["cpu-only-build"]
 
 
-def test_a_followed_command_gets_its_arguments_and_runs_where_srun_passes_no_variable_on(slurm):
+def test_a_hooked_command_gets_its_arguments_even_if_srun_limits_exported_variables(slurm):
     for start in ([], ["srun", "--export=PATH"]):
         job = slurm.submit(script(GpuSpec(framework="torch"), [*start, *ECHO, *ARGUMENTS[:3]]))
         assert outcome(slurm, job) == ("COMPLETED", "0:0", 0)
@@ -219,7 +219,7 @@ def test_apptainer_brings_the_driver_into_an_image_that_has_none(flag, slurm):
 def test_it_passes_shellcheck_and_lint(runtime, check, cli):
     site = Site("slurm", slurm={**TYPES, "container_runtime": runtime})
     spec = GpuSpec("T4", image=runtime and "registry.example/app:1", env={"A": "$b `c`"}, check=check)
-    awkward = ["echo", *(each for each in ARGUMENTS if each != ":")]
+    awkward = ["echo", *(argument for argument in ARGUMENTS if argument != ":")]
     for command in (["torchrun", "train.py"], awkward, ["a", ":", "b"], ["srun", "--label", "a"]):
         text = render("slurm", spec, command, site=site, workers=2, cpu="4")
         done = subprocess.run([tools.shellcheck(), "-"], input=text, capture_output=True, encoding="utf-8")
@@ -264,4 +264,4 @@ def test_explain_reads_a_job_that_only_accounting_remembers(slurm, cli):
         slurm.admin("reconfigure")
     assert explained(cli, job)[1]["findings"] == remembered[1]["findings"]
     unknown = cli("explain", "--slurm-job", "99999")
-    assert (unknown.exit_code, "knows no job 99999" in unknown.stderr) == (1, True)
+    assert (unknown.exit_code, "has no record of job 99999" in unknown.stderr) == (1, True)

@@ -21,11 +21,11 @@ def test_gpus_are_counted_for_each_node(options, gpus):
 
 
 @pytest.mark.parametrize(
-    ("constraint", "holds"),
+    ("constraint", "matches"),
     [("a&b", True), ("a&c", False), ("c|b", True), ("a|b&c", False), ("a|(b&c)", True), ("[c*2&d*2]", True)],
 )
-def test_features_are_read_from_the_left(constraint, holds):
-    assert has_features(["a", "b"], constraint) == holds
+def test_constraints_are_evaluated_from_left_to_right(constraint, matches):
+    assert has_features(["a", "b"], constraint) == matches
 
 
 def test_each_form_of_a_time():

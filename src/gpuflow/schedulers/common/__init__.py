@@ -1,1 +1,1 @@
-"""What the schedulers share: their interface, the job to render, and the lint rules on commands."""
+"""Code shared by the schedulers: their interface, the job to render, and the lint rules for commands."""

@@ -1,4 +1,4 @@
-"""The lint rule on a job's image."""
+"""The lint rule for a job's image."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .location import Location
 
 
 def check_image(image: str, line: int, gpus: Sequence[GpuModel], site: Site) -> Iterator[Location]:
-    """Warnings, since a tag does not show PTX, a forward-compatibility package, or what is installed on top."""
+    """Only warns, because a tag does not reveal PTX, a forward-compatibility package, or software installed later."""
     cuda = read_tag(image).cuda
     if not cuda:
         return
@@ -26,8 +26,8 @@ def check_image(image: str, line: int, gpus: Sequence[GpuModel], site: Site) -> 
         yield Location(line, builds.gpu_too_new_for_build, fault)
     major = numbers(cuda)[0]
     if too_old := [gpu for gpu in gpus if gpu.sm and major > 10 and has_dropped(numbers(cuda), gpu.sm)]:
-        fault = Fault(f"The image's CUDA {cuda} has dropped the {describe(too_old)}.", severity=WARNING)
+        fault = Fault(f"The image's CUDA {cuda} no longer supports the {describe(too_old)}.", severity=WARNING)
         yield Location(line, BY_CODE["gpu-too-old-for-build"], fault)
     if site.driver and not driver_runs(driver_cuda(site.driver), [major]):
-        message = f"The image's CUDA {cuda} needs {needed_driver(major)}, and site `{site.name}` has {site.driver}."
+        message = f"The image's CUDA {cuda} needs {needed_driver(major)}, but site `{site.name}` has {site.driver}."
         yield Location(line, BY_CODE["driver-too-old"], Fault(message, severity=WARNING))

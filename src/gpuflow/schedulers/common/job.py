@@ -15,7 +15,7 @@ from ...site import Site
 from ...site.inputs import current_inputs
 from ...spec import GpuSpec
 
-RETRIES = 3  # after a node's fault
+RETRIES = 3  # after a node fault
 
 # A DNS label has 63 characters, and an MPIJob appends "-worker-" and a number.
 _MAX_NAME = 50
@@ -23,7 +23,7 @@ _MAX_NAME = 50
 
 @dataclass(frozen=True)
 class Workers:
-    """How many copies run, and what each needs beside its GPUs."""
+    """The number of workers, and the CPU and memory that each one needs."""
 
     count: int = 1
     cpu: str | None = None
@@ -38,10 +38,10 @@ class Workers:
             raise SpecError(f"`{self.memory}` is not an amount of memory. Write it like `16Gi` or `512Mi`.")
 
     def resources(self) -> dict[str, dict[str, str]]:
-        """As a container's `resources`. A CPU limit would only throttle the data loaders."""
+        """A container's `resources` field. It has no CPU limit, which would only throttle the data loaders."""
         requests = {name: str(value) for name, value in (("cpu", self.cpu), ("memory", self.memory)) if value}
-        sides = {"requests": requests, "limits": {"memory": str(self.memory)} if self.memory else {}}
-        return {side: values for side, values in sides.items() if values}
+        sections = {"requests": requests, "limits": {"memory": str(self.memory)} if self.memory else {}}
+        return {section: values for section, values in sections.items() if values}
 
 
 @dataclass(frozen=True)
@@ -65,25 +65,28 @@ class Job:
             )
         if not re.fullmatch(rf"[a-z]([a-z0-9-]{{0,{_MAX_NAME - 2}}}[a-z0-9])?", self.name):
             raise SpecError(
-                f"`{self.name}` is not a job's name. Use up to {_MAX_NAME} of a-z, 0-9 and `-`, starting with a letter."
+                f"`{self.name}` is not a valid job name. Use up to {_MAX_NAME} characters from a-z, 0-9 and `-`, "
+                "starting with a letter."
             )
         if self.namespace is not None and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", str(self.namespace)):
-            raise SpecError(f"`{self.namespace}` is not a namespace's name. Use up to 63 of a-z, 0-9 and `-`.")
+            raise SpecError(
+                f"`{self.namespace}` is not a valid namespace. Use up to 63 characters from a-z, 0-9 and `-`."
+            )
 
 
 def rendezvous_warnings(job: Job) -> list[str]:
-    """For a job that gets the variables from which torchrun learns of its other nodes."""
+    """Warnings for a job that is given torchrun's rendezvous variables, through which it finds the other nodes."""
     line, warnings = " ".join(job.command), []
     is_python = job.command and re.fullmatch(r"python[\d.]*", os.path.basename(job.command[0]))
     if is_python and not re.search(r"torchrun|torch\.distributed\.", line):
-        warnings.append("Only torchrun reads this job's rendezvous variables. Write `torchrun` in place of `python`.")
+        warnings.append("Only torchrun reads this job's rendezvous variables. Use `torchrun` instead of `python`.")
     if job.workers.count > 1 and "--standalone" in job.command:
-        warnings.append("With `--standalone`, each worker trains alone. Take it out.")
+        warnings.append("With `--standalone`, each worker trains alone. Remove that option.")
     return warnings
 
 
 def caveats(plan: Plan) -> list[str]:
-    """Where a job's text does less than its spec says, or more."""
+    """Warn about packages that the job file does not install, and variables that it inherits from the user's shell."""
     environment = plan.environment
     notes: list[str] = []
     if environment.installs or environment.python:
@@ -95,11 +98,14 @@ def caveats(plan: Plan) -> list[str]:
         notes.append(
             PlanWarning(
                 "not-installed",
-                f"Nothing in this file installs {', '.join(wanted)}. Put that into the job's environment: "
-                "`gpuflow plan --format` prints it for pip, uv or conda.",
+                f"Nothing in this file installs {', '.join(wanted)}. Add what is missing to the job's environment: "
+                "`gpuflow plan --format` prints the list for pip, uv or conda.",
             )
         )
     if plan.has_check and (switches := current_inputs().switches()):
         listed = ", ".join(f"{name}={value}" for name, value in switches.items())
-        notes.append(f"The job gets {listed} from the environment that it was written in. Unset that if it should not.")
+        notes.append(
+            f"The job inherits {listed} from the environment in which it was rendered. "
+            "If that is unintended, unset it and render again."
+        )
     return notes

@@ -1,4 +1,4 @@
-"""A file to judge, and a fault at one of its lines."""
+"""A source file to examine, and a fault located at one of its lines."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Location(NamedTuple):
 
 
 def is_placeholder(value: object) -> bool:
-    """A value that a template, a shell or a person has yet to fill in."""
+    """Whether the value has yet to be filled in by a template engine, a shell or a person."""
     return not isinstance(value, (int, str)) or any(mark in str(value) for mark in "{$<%") or str(value).isupper()
 
 

@@ -1,4 +1,4 @@
-"""The interface that each scheduler implements. The commands use nothing else of it."""
+"""The interface that each scheduler implements. The CLI commands use a scheduler only through it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Target(NamedTuple):
     """A kind of file that `render` writes."""
 
     write: Callable[[Job], str]
-    warnings: Callable[[Job], list[str]] = lambda _: []  # what this job may get wrong
+    warnings: Callable[[Job], list[str]] = lambda _: []  # possible problems with this job
     runs_command: bool = True
 
 
@@ -34,32 +34,32 @@ class Access(NamedTuple):
 
 
 class Detected(NamedTuple):
-    fields: dict[str, Any]  # as in gpuflow.toml, without what the preset says already
+    fields: dict[str, Any]  # as in gpuflow.toml, omitting values that the preset already sets
     notes: list[str]
 
 
 class Scheduler:
-    """Methods import their modules when they are called, so that planning loads no parser and no client."""
+    """Methods import their modules lazily, so that planning does not load any parser or cluster client."""
 
     name: str  # for messages
     file_kind: str  # what `render` writes, as in "a batch script"
-    # The fields of a spec, a site and a job that it expresses, or that it has no need of. Those that only the planner
-    # reads are not listed. Any other that is set gets a warning.
+    # The spec, site and job fields that this scheduler supports or can safely ignore. Fields that only the planner
+    # reads are not listed. Setting any other field causes a warning.
     settings: frozenset[str]
     check_sources: Sequence[str] = CHECK_SOURCES
-    suffixes: tuple[str, ...]  # of its files
+    suffixes: tuple[str, ...]  # the extensions of its job files
     subjects: tuple[str, ...] = ()  # what `explain` can look up, such as "pod"
-    detect_advice: tuple[str, ...] = ()  # for a person who is about to save a detected site
+    detect_advice: tuple[str, ...] = ()  # shown to the user with a detected site
 
     def workload(self) -> Workload:
-        """How the planner places its jobs."""
+        """The workload that tells the planner how to place jobs on this scheduler."""
         raise NotImplementedError
 
     def targets(self) -> Mapping[str, Target]:
         raise NotImplementedError
 
     def may_read(self, path: str) -> bool:
-        """Whether `lint` should open this file when it meets it in a directory."""
+        """Whether `lint` should open this file when it scans a directory."""
         return path.lower().endswith(self.suffixes)
 
     def reads(self, file: SourceFile) -> bool:
@@ -68,7 +68,7 @@ class Scheduler:
     def lint(
         self, files: Iterable[SourceFile], site: Site, skip: Callable[[SourceFile, InputError], None], notes: list[str]
     ) -> Iterator[tuple[SourceFile, Iterable[Location], Sequence[str]]]:
-        """Each file that can be read, its faults, and the places whose fixes apply."""
+        """Yield each readable file, its faults, and the platforms (such as "slurm") whose specific fixes apply."""
         raise NotImplementedError
 
     def fit_job(self, job: Job, access: Access) -> list[Verdict]:
@@ -88,4 +88,6 @@ class Scheduler:
         return False
 
     def _cannot(self, command: str) -> InputError:
-        return InputError(f"`gpuflow {command}` cannot read a cluster of {self.name}. `gpuflow lint` reads its files.")
+        return InputError(
+            f"`gpuflow {command}` does not support {self.name} clusters. Use `gpuflow lint` to check the job files."
+        )

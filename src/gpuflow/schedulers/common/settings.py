@@ -1,4 +1,7 @@
-"""Warning of each field that is set, and that the scheduler does not express. A new field warns until one lists it."""
+"""Warns about fields that are set but that the scheduler cannot express.
+
+A newly added field causes this warning until the scheduler lists it in `Scheduler.settings`.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,12 @@ from ...spec import GpuSpec
 from .job import Job
 from .scheduler import Scheduler
 
-# The planner turns these into the environment and the check, whatever the scheduler.
-_FOR_THE_PLANNER = {
+# The planner turns these into the environment and the check, on every scheduler.
+_PLANNER_FIELDS = {
     *("cuda", "torch", "framework", "python", "packages", "conda", "conda_channels", "requirements", "check", "alias"),
     *("name", "gpus", "models", "builds", "driver", "wheel_mirror", "image_registry", "aliases", "ignore", "assumed"),
 }
-_EVEN_WITHOUT_GPUS = ("shm", "env", "image", "namespace")
+_CPU_JOB_FIELDS = ("shm", "env", "image", "namespace")
 _DESCRIPTIONS = {
     "runtime_class": "the runtime class `{}`",
     "resource_key": "the resource key `{}`",
@@ -25,29 +28,33 @@ _DESCRIPTIONS = {
     "namespace": "the namespace `{}`",
     "queue": "the queue `{}`",
     "shm": "a /dev/shm of {}",
-    "preset": "what the preset `{}` says",
+    "preset": "the settings of the preset `{}`",
 }
 
 
-def unexpressed(job: Job, scheduler: Scheduler) -> list[str]:
+def unsupported_setting_warnings(job: Job, scheduler: Scheduler) -> list[str]:
     names = [
         _DESCRIPTIONS.get(name, f"{owner} `{name}`").format(" or ".join(value) if name == "prefer" else value)
-        for owner, name, value in _given(job)
-        if name not in scheduler.settings and (job.spec.count or name in _EVEN_WITHOUT_GPUS)
+        for owner, name, value in _explicit_fields(job)
+        if name not in scheduler.settings and (job.spec.count or name in _CPU_JOB_FIELDS)
     ]
     text = f"{scheduler.file_kind.capitalize()} cannot express {', or '.join(dict.fromkeys(names))}."
     return [PlanWarning("not-expressed", text)] if names else []
 
 
-def _given(job: Job) -> Iterator[tuple[str, str, Any]]:
-    """Whose field it is, its name, and its value."""
+def _explicit_fields(job: Job) -> Iterator[tuple[str, str, Any]]:
+    """Yield the owner, name and value of each field that is set to a non-default value."""
     spec, site = job.spec, job.site
-    # A model implies its vendor, and NVIDIA is the default. The preset `slurm` says nothing by itself.
+    # A model implies its vendor, and NVIDIA is the default. The preset `slurm` sets nothing by itself.
     implied = {"vendor": spec.vendor if spec.models else "nvidia", "preset": "slurm"}
-    for owner, record, blank in (("the spec's", spec, GpuSpec()), ("the site's", site, Site())):
+    for owner, record, defaults in (("the spec's", spec, GpuSpec()), ("the site's", site, Site())):
         for name in record.__dataclass_fields__:
             value = getattr(record, name)
-            if value and name not in _FOR_THE_PLANNER and value not in (getattr(blank, name, None), implied.get(name)):
+            if (
+                value
+                and name not in _PLANNER_FIELDS
+                and value not in (getattr(defaults, name, None), implied.get(name))
+            ):
                 yield owner, name, value
     if job.namespace:
         yield "the job's", "namespace", job.namespace

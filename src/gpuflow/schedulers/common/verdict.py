@@ -8,26 +8,26 @@ from typing import NamedTuple
 from ...check.cause import ERROR, Finding
 
 FITS = "fits"
-_LISTED = 6
+_MAX_LISTED = 6
 
 
 class Group(NamedTuple):
-    """Nodes that are alike for a job, as a row of a short table."""
+    """Nodes that are equivalent for a job. Each group is one row of the summary table."""
 
     role: str
-    model: str | None  # as its label names it
+    model: str | None  # as named by the node label
     offers: dict[str, int]  # on each node
     verdict: str
     nodes: list[str]
-    free_gpus: int  # on all of them
+    free_gpus: int  # summed over the nodes
 
 
 class Verdict(NamedTuple):
     name: str
     findings: tuple[Finding, ...]
     groups: list[Group]
-    fits_now: bool | None  # None where too little was seen
-    is_judged: bool = True  # False if a GPU request was not
+    fits_now: bool | None  # None if there is not enough information
+    is_judged: bool = True  # False if a GPU request could not be evaluated
 
     @property
     def ok(self) -> bool:
@@ -35,4 +35,6 @@ class Verdict(NamedTuple):
 
 
 def truncated(items: Sequence[str]) -> list[str]:
-    return [*items[:_LISTED], *([f"and {len(items) - _LISTED} more"] if len(items) > _LISTED else [])]
+    if len(items) <= _MAX_LISTED:
+        return list(items)
+    return [*items[:_MAX_LISTED], f"and {len(items) - _MAX_LISTED} more"]

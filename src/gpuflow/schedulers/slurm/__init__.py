@@ -1,1 +1,1 @@
-"""Slurm: batch scripts, and a cluster as its own commands show it."""
+"""Slurm support: renders and lints batch scripts, and queries a cluster through Slurm's commands."""

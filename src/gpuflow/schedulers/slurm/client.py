@@ -1,4 +1,4 @@
-"""Running Slurm's commands. None of those that gpuflow runs changes anything."""
+"""Runs Slurm's commands. gpuflow uses only read-only ones."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...errors import ClusterError
 
-# A user's defaults for these would filter or reformat what is read. Those for sbatch apply to the real job too.
+# Variables with these prefixes would filter or reformat the output. SBATCH_* is kept, because it affects real jobs too.
 _DISPLAY_SETTINGS = ("SINFO_", "SQUEUE_", "SACCT_", "SCONTROL_")
 _NO_CONTROLLER = (
     "Unable to contact slurm controller",
@@ -36,34 +36,36 @@ class Slurm:
         self._timeout = timeout
 
     def run(self, *command: str, script: bytes = b"") -> Answer:
-        """Times in the answer are in seconds since 1970."""
+        """Run a command. Times in its output are Unix timestamps."""
         if shutil.which(command[0]) is None:
             raise ClusterError(
                 f"Slurm's `{command[0]}` is not on PATH. Run this on one of the cluster's login nodes, after "
-                "`module load slurm` if it has modules."
+                "`module load slurm` if the cluster uses modules."
             )
         env = {name: value for name, value in os.environ.items() if not name.startswith(_DISPLAY_SETTINGS)}
         pipe = subprocess.PIPE
-        # In a group of its own, since many sites wrap these commands in a script.
+        # Many sites wrap these commands in a script, so use a new process group that can be killed as a whole.
         with subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=pipe, env=env | {"SLURM_TIME_FORMAT": "%s"}, start_new_session=True
         ) as process:
             try:
-                output, errors = (each.decode(errors="replace") for each in process.communicate(script, self._timeout))
+                output, errors = (data.decode(errors="replace") for data in process.communicate(script, self._timeout))
             except (subprocess.TimeoutExpired, KeyboardInterrupt) as error:
                 os.killpg(process.pid, signal.SIGKILL)
                 if isinstance(error, KeyboardInterrupt):
                     raise
                 raise _no_answer(f"`{command[0]}` did not finish in {self._timeout:g} s") from None
         messages = [line.strip() for line in errors.splitlines() if line.strip()]
-        if process.returncode and (said := [line for line in messages if any(map(line.__contains__, _NO_CONTROLLER))]):
-            raise _no_answer(said[-1])
+        if process.returncode and (
+            failures := [line for line in messages if any(map(line.__contains__, _NO_CONTROLLER))]
+        ):
+            raise _no_answer(failures[-1])
         return Answer(process.returncode == 0, output, messages)
 
     def read(self, *command: str) -> str:
         answer = self.run(*command)
         if not answer.ok:
-            raise ClusterError(f"`{command[0]}` failed: {' '.join(answer.messages[-3:]) or 'it says nothing'}")
+            raise ClusterError(f"`{command[0]}` failed: {' '.join(answer.messages[-3:]) or 'no error message'}")
         return answer.output
 
 

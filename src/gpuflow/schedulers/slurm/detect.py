@@ -1,4 +1,7 @@
-"""A Slurm site's fields. Types, features and partitions are the administrator's words, which mostly name the model."""
+"""Detects a Slurm site's settings.
+
+Administrators choose the names of GRES types, features and partitions freely, but usually include the GPU model.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +22,8 @@ from .request import has_features
 
 _PROFILE = re.compile(r"\d+g\.\d+gb")
 _SIZE = re.compile(r"(?i)(?<![a-z\d])(?:gpu|vram|gmem|hbm)?(\d{2,3})(?:gb?)?(?![a-z\d])")
-_ABOUT_GPU_MEMORY = re.compile(r"(?i)gpu|vram|gmem|hbm|^\d+gb?$")  # unlike `cores_40` or `mem_32gb`
-_MAY_BE_CUT_SHORT = re.compile("preempt|scav|requeue|debug|dev|test|short|interactive")
+_GPU_MEMORY_FEATURE = re.compile(r"(?i)gpu|vram|gmem|hbm|^\d+gb?$")  # not `cores_40` or `mem_32gb`
+_PREEMPTIBLE_OR_SHORT = re.compile("preempt|scav|requeue|debug|dev|test|short|interactive")
 
 
 class _Offer(NamedTuple):
@@ -38,34 +41,35 @@ def container_runtime(slurm: Slurm) -> str | None:
 
 
 def detect_slurm_site(nodes: Sequence[Node], runtime: str | None) -> Detected:
-    offers = [_Offer(node, each, _name(node, each)) for node in nodes for each in node.gpus]
+    offers = [_Offer(node, gres_type, _name(node, gres_type)) for node in nodes for gres_type in node.gpus]
     by_name: dict[str, list[_Offer]] = defaultdict(list)
     for offer in (offer for offer in offers if offer.name):
         by_name[str(offer.name)].append(offer)
-    notes = [] if offers else ["No node lists a GPU as a GRES. Where jobs get whole nodes, that may be intended."]
+    notes = [] if offers else ["No node lists a GPU as a GRES. That may be intended if jobs get whole nodes."]
     partition = _common_partition(offers)
-    own_partitions = {name: _largest_partition(own) for name, own in by_name.items()}
-    if _MAY_BE_CUT_SHORT.search(partition or "") and set(own_partitions.values()) - {partition}:
+    model_partitions = {name: _largest_partition(group) for name, group in by_name.items()}
+    if _PREEMPTIBLE_OR_SHORT.search(partition or "") and set(model_partitions.values()) - {partition}:
         partition = None
     tables = {
-        "gres_types": {name: _gres_type(name, own, notes) for name, own in by_name.items()},
+        "gres_types": {name: _gres_type(name, group, notes) for name, group in by_name.items()},
         "features": {name: _feature(name, offers) for name in by_name},
-        "partitions": {} if partition else own_partitions,
+        "partitions": {} if partition else model_partitions,
     }
     slurm: dict[str, Any] = {"partition": partition, "container_runtime": runtime}
     for key, table in tables.items():
         slurm[key] = {name: table[name] for name in sorted(table) if re.fullmatch(BY_MODEL[key][0], table[name] or "")}
     unnamed = {
-        f"the type `{each.gres_type}`" if each.gres_type else "no type": each for each in offers if not each.name
+        f"the type `{offer.gres_type}`" if offer.gres_type else "no type": offer for offer in offers if not offer.name
     }
     for what, offer in unnamed.items():
+        gres = f"gpu:{offer.gres_type}:1" if offer.gres_type else "gpu:1"
         notes.append(
-            f"Nothing names a known model for the GPUs with {what}, as on {offer.node.name}. `srun --gres="
-            f"gpu:{f'{offer.gres_type}:' if offer.gres_type else ''}1 nvidia-smi -L` shows it: add it, and list `gpus`."
+            f"Could not identify the model of the GPUs with {what}, for example on {offer.node.name}. Run "
+            f"`srun --gres={gres} nvidia-smi -L` to see it, then add it to the site and list all models in `gpus`."
         )
     notes.append("Fill in `driver` from `nvidia-smi`, and the `account` if the cluster needs one.")
-    # A list that lacked a model would make plans refuse it, and choose builds that it cannot run.
-    gpus = [] if unnamed else sorted(filter(None, {_model(each.node, each.gres_type) for each in offers}))
+    # Omit an incomplete list: the planner would reject the missing model, and choose builds that cannot run on it.
+    gpus = [] if unnamed else sorted(filter(None, {_model(offer.node, offer.gres_type) for offer in offers}))
     fields = {"preset": "slurm", "gpus": gpus, "slurm": {key: value for key, value in slurm.items() if value}}
     return Detected({key: value for key, value in fields.items() if value}, notes)
 
@@ -76,8 +80,8 @@ def _name(node: Node, gres_type: str | None) -> str | None:
 
 
 def _model(node: Node, gres_type: str | None) -> str | None:
-    """A node's own words describe a GPU only if it has no other kind."""
-    words = (node.features, tuple(each.name for each in node.partitions)) if len(node.gpus) == 1 else ((), ())
+    """A node's features and partitions identify the model only if the node has a single GPU type."""
+    words = (node.features, tuple(partition.name for partition in node.partitions)) if len(node.gpus) == 1 else ((), ())
     return _model_in(_PROFILE.sub("", gres_type or ""), *words)
 
 
@@ -96,57 +100,62 @@ def _model_in(gres_type: str, features: tuple[str, ...], partitions: tuple[str, 
 def _models_in(word: str) -> tuple[GpuModel, ...]:
     """GeForce cards often go by their number alone, such as `2080ti`."""
     spellings = (word, re.sub(r"(?i)^gpu", "", word), *(f"{brand}{word}" for brand in ("rtx", "gtx")))
-    found = (models_named(each) or models_in_words(each.replace(":", "_").replace("=", "_")) for each in spellings)
+    found = (
+        models_named(spelling) or models_in_words(spelling.replace(":", "_").replace("=", "_"))
+        for spelling in spellings
+    )
     return next(filter(None, found), ())
 
 
 def _sizes_in(feature: str) -> list[int]:
-    return [*map(int, _SIZE.findall(feature))] if _ABOUT_GPU_MEMORY.search(feature) or _models_in(feature) else []
+    return [*map(int, _SIZE.findall(feature))] if _GPU_MEMORY_FEATURE.search(feature) or _models_in(feature) else []
 
 
 def _gres_type(name: str, offers: Sequence[_Offer], notes: list[str]) -> str | None:
-    (commonest, _), *others = Counter(each.gres_type for each in offers).most_common()
+    (commonest, _), *others = Counter(offer.gres_type for offer in offers).most_common()
     if others and commonest:
-        listed = ", ".join(each or "none" for each, _ in others)
-        notes.append(f"A job can name one type, and the {name} also has: {listed}.")
+        listed = ", ".join(gres_type or "none" for gres_type, _ in others)
+        notes.append(f"A job can request only one GRES type, but the {name} also has these types: {listed}.")
     return commonest
 
 
 def _feature(name: str, offers: Sequence[_Offer]) -> str | None:
-    """The simplest constraint, of words for the model and its memory, that all of its nodes meet and no others."""
-    own = {each.node.features for each in offers if each.name == name}
-    others = {each.node.features for each in offers if each.name != name}
+    """The simplest constraint on model and memory features that matches exactly the nodes with this model."""
+    matching = {offer.node.features for offer in offers if offer.name == name}
+    others = {offer.node.features for offer in offers if offer.name != name}
     family = {gpu.family for gpu in models_named(name)}
-    words = sorted({each for features in own for each in features})
-    models = [each for each in words if family & {gpu.family for gpu in _models_in(each)}]
-    sizes = [each for each in words if {gpu.memory_gb for gpu in models_named(name)} == set(_sizes_in(each))]
+    words = sorted({feature for features in matching for feature in features})
+    models = [word for word in words if family & {gpu.family for gpu in _models_in(word)}]
+    sizes = [word for word in words if {gpu.memory_gb for gpu in models_named(name)} == set(_sizes_in(word))]
     for constraint in filter(None, (*models, "|".join(models), *sizes, *(f"{a}&{b}" for a in models for b in sizes))):
-        if all(has_features(each, constraint) for each in own) and not any(
-            has_features(each, constraint) for each in others
+        if all(has_features(features, constraint) for features in matching) and not any(
+            has_features(features, constraint) for features in others
         ):
             return constraint
     return None
 
 
 def _common_partition(offers: Sequence[_Offer]) -> str | None:
-    """One that has every kind of GPU."""
+    """A partition that contains every kind of GPU, if there is one."""
     kinds: dict[str, set[tuple[str | None, str | None]]] = defaultdict(set)
     for offer in offers:
         for partition in offer.node.partitions:
             kinds[partition.name].add((offer.gres_type, offer.name))
-    every_kind = {(each.gres_type, each.name) for each in offers}
+    every_kind = {(offer.gres_type, offer.name) for offer in offers}
     return _largest_partition(offers, [name for name in kinds if kinds[name] == every_kind])
 
 
 def _largest_partition(offers: Sequence[_Offer], among: Sequence[str] | None = None) -> str | None:
-    """The default one, or else the one with the most of these. One whose jobs may be cut short comes last."""
-    counts = Counter(each for offer in offers for each in offer.node.partitions if among is None or each.name in among)
+    """The default partition, or else the one with the most offers. Preemptible and short-job partitions rank last."""
+    counts = Counter(
+        partition for offer in offers for partition in offer.node.partitions if among is None or partition.name in among
+    )
     ranked = sorted(
-        (each for each in counts if re.fullmatch(NAME, each.name)),
-        key=lambda each: (
-            bool(_MAY_BE_CUT_SHORT.search(each.name)),
-            not each.is_default,
-            -counts[each],
+        (partition for partition in counts if re.fullmatch(NAME, partition.name)),
+        key=lambda partition: (
+            bool(_PREEMPTIBLE_OR_SHORT.search(partition.name)),
+            not partition.is_default,
+            -counts[partition],
         ),
     )
     return ranked[0].name if ranked else None

@@ -1,4 +1,4 @@
-"""A job's state and its log files: from the controller, or from accounting once the controller has forgotten it."""
+"""Reads a job's state and log paths from the controller, or from accounting if the controller has purged the job."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ...errors import ClusterError, InputError
 from .client import Slurm
 
-_ACCOUNTED = ("JobID", "JobIDRaw", "State", "Reason", "ExitCode", "NodeList", "WorkDir", "JobName", "User")
-_SINCE_24_05 = ("StdOut", "StdErr")
+_SACCT_COLUMNS = ("JobID", "JobIDRaw", "State", "Reason", "ExitCode", "NodeList", "WorkDir", "JobName", "User")
+_COLUMNS_SINCE_24_05 = ("StdOut", "StdErr")
 _SEPARATOR = "\x1f"
 _PAIR = re.compile(r"(?:^|\s)([A-Z][\w:/]*)=(.*?)(?=\s[A-Z][\w:/]*=|$)")
 
@@ -24,20 +24,20 @@ class JobRecord(NamedTuple):
     excluded: str
     logs: list[str]
     restarts: int
-    has_no_gpu: bool  # only the controller can tell
+    has_no_gpu: bool  # always False in a record from accounting
 
 
 def read_jobs(slurm: Slurm, job: str) -> list[JobRecord]:
-    """One, or one for each task of an array."""
+    """Return the job's record, or one record per task if the job is an array."""
     if not re.fullmatch(r"[1-9]\d{0,9}([_+]\d{1,10})?", job, re.ASCII):
-        raise InputError(f"`{job}` is not a job's id. Write it like `1234`, or `1234_7` for a task of an array.")
+        raise InputError(f"`{job}` is not a valid job id. Write it like `1234`, or `1234_7` for a task of an array.")
     shown = slurm.run("scontrol", "show", "job", job)
     records = [_from_controller(block) for block in re.split(r"(?m)^(?=JobId=)", shown.output)[1:]]
     if records := records or _from_accounting(slurm, job):
         return records
     raise ClusterError(
-        f"Slurm knows no job {job}. Without accounting it forgets a job minutes after its end, so give the log itself: "
-        f"`gpuflow explain slurm-{job}.out`."
+        f"Slurm has no record of job {job}. Without accounting, it forgets a job minutes after the job ends. "
+        f"Pass the log file instead: `gpuflow explain slurm-{job}.out`."
     )
 
 
@@ -49,7 +49,7 @@ def _from_controller(block: str) -> JobRecord:
 
 
 def _from_accounting(slurm: Slurm, job: str) -> list[JobRecord]:
-    for columns in ((*_ACCOUNTED, *_SINCE_24_05), _ACCOUNTED):
+    for columns in ((*_SACCT_COLUMNS, *_COLUMNS_SINCE_24_05), _SACCT_COLUMNS):
         options = ("--noheader", "--allocations", "--parsable2", f"--delimiter={_SEPARATOR}")
         answer = slurm.run("sacct", f"--jobs={job}", f"--format={','.join(columns)}", *options)
         if answer.ok:
@@ -66,7 +66,7 @@ def _record(fields: dict[str, str]) -> JobRecord:
     resources = " ".join(value for key, value in fields.items() if "tres" in key.lower())
 
     def expanded(pattern: str) -> str:
-        return re.sub(r"%(\d?)([AajJxuNnt%])", lambda each: values[each[2]].zfill(int(each[1] or 0)), pattern)
+        return re.sub(r"%(\d?)([AajJxuNnt%])", lambda match: values[match[2]].zfill(int(match[1] or 0)), pattern)
 
     patterns = (fields.get("StdErr"), fields.get("StdOut") or ("slurm-%A_%a.out" if task else "slurm-%j.out"))
     return JobRecord(
@@ -76,7 +76,9 @@ def _record(fields: dict[str, str]) -> JobRecord:
         exit_code=fields.get("ExitCode", ""),
         nodes=fields.get("NodeList", ""),
         excluded=fields.get("ExcNodeList", ""),
-        logs=list(dict.fromkeys(os.path.join(fields.get("WorkDir", ""), expanded(each)) for each in patterns if each)),
+        logs=list(
+            dict.fromkeys(os.path.join(fields.get("WorkDir", ""), expanded(pattern)) for pattern in patterns if pattern)
+        ),
         restarts=int(fields.get("Restarts", 0)),
         has_no_gpu="ReqTRES" in fields and not re.search("gpu|shard|mps", resources),
     )

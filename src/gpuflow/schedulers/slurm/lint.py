@@ -1,4 +1,4 @@
-"""Rules on Slurm's batch scripts."""
+"""Lint rules for Slurm batch scripts."""
 
 from __future__ import annotations
 
@@ -20,37 +20,37 @@ from .gres import Gres, parse_gres
 from .request import read_request
 from .sbatch import COUNTING_OPTIONS, Option, Script, Word, has_directives, read_options, read_script
 
-_REFUSED = BY_CODE["slurm-request-rejected"]._replace(fix="Correct that, and try it with `sbatch --test-only`.")
-# What a template engine or a person has yet to fill in. A bare `$N` is more often meant for the shell.
+_REFUSED = BY_CODE["slurm-request-rejected"]._replace(fix="Correct the script, then test it with `sbatch --test-only`.")
+# Text that a template engine or a person has yet to fill in. A bare `$N` is more often meant for the shell.
 _PLACEHOLDER = re.compile(r"[{<\[]|@\w+@|%\(|\.\.\.|__|\b[A-Z]+(_[A-Z]+)+\b|:[XN]+\b")
 _NEAR_GPU = re.compile(r"(?i)[\u2018-\u201f]?(nvidia.com/)?gpus?\d*|\d+")
 
 
 def check_script(content: bytes, text: str, site: Site) -> Iterator[Location]:
     script = read_script(text)
-    found = [*_calls(script)]
+    found = [*_check_sbatch_calls(script)]
     if has_directives(text):
-        found += _ignored(script, has_pbs_request=bool(re.search(r"(?m)^#PBS .*(gpus|accelerators)=", text)))
+        found += _check_ignored(script, has_pbs_request=bool(re.search(r"(?m)^#PBS .*(gpus|accelerators)=", text)))
         if re.search(r"(?im)^#SBATCH.*(gpu|gres|-G)", text) and (any(script.requests) or script.refusals):
-            found += _refusals(content, text, script)
+            found += _check_refusals(content, text, script)
         for options in script.requests:
-            found += (*_requests(options, site), *_combinations(options))
+            found += (*_check_requests(options, site), *_check_combinations(options))
         if len(script.requests) == 1:
             found += check_commands(script.requests[0], script.commands)
-    yield from (each._replace(cause=worded_for_slurm(each.cause)) for each in found)
+    yield from (location._replace(cause=worded_for_slurm(location.cause)) for location in found)
     if has_directives(text) and not re.search(r"(?i)gres|-gpus?\b|\s-G|gpus=", text):
         yield from check_missing_request(script.requests[0], script.commands)
 
 
-def _refusals(content: bytes, text: str, script: Script) -> Iterator[Location]:
+def _check_refusals(content: bytes, text: str, script: Script) -> Iterator[Location]:
     lines = text.split("\n")
     whole_file = {
         "it is saved as UTF-16. Save it as UTF-8": b"\0" in content[:4],
         "it starts with a byte order mark. Save it without one": content.startswith(codecs.BOM_UTF8),
-        "it has Windows line ends. `dos2unix` converts them": b"\r\n" in content,
-        "its first line is not `#!/bin/bash` or the like": not text.startswith("#!"),
+        "it has Windows line endings. Convert them with `dos2unix`": b"\r\n" in content,
+        "its first line is not a shebang such as `#!/bin/bash`": not text.startswith("#!"),
     }
-    if why := next((why for why, holds in whole_file.items() if holds), None):
+    if why := next((why for why, applies in whole_file.items() if applies), None):
         is_fragment = not text.startswith("#!") and not (script.commands and "#!" in text)
         yield Location(
             1, _REFUSED, Fault(f"sbatch refuses the script: {why}.", severity=WARNING if is_fragment else None)
@@ -60,8 +60,8 @@ def _refusals(content: bytes, text: str, script: Script) -> Iterator[Location]:
             yield Location(line, _REFUSED, Fault(f"sbatch refuses the script: {message}."))
 
 
-def _ignored(script: Script, has_pbs_request: bool) -> Iterator[Location]:
-    # An exclusive job gets all of its nodes' GPUs.
+def _check_ignored(script: Script, has_pbs_request: bool) -> Iterator[Location]:
+    # An exclusive job gets all the GPUs on its nodes.
     may_get_gpus = has_pbs_request or any("exclusive" in options for options in script.requests)
     effective = [str(option) for options in script.requests for option in options.values() if option.asks_for_gpus]
     is_template = script.commands and script.commands[0].text.lstrip().startswith(("{{", "{%", "<%"))
@@ -69,31 +69,31 @@ def _ignored(script: Script, has_pbs_request: bool) -> Iterator[Location]:
         if not option.asks_for_gpus or str(option) in effective or is_template:
             continue
         if not script.asks_for_gpus:
-            message = f"sbatch ignores `{option}`, since {why}. So the script asks for no GPU."
+            message = f"sbatch ignores `{option}` because {why}. As a result, the script asks for no GPU."
             fault = Fault(message, severity=WARNING if is_commented_out or may_get_gpus else None)
             yield Location(option.line, causes.GPU_REQUEST_DROPPED, fault)
         elif not is_commented_out:
-            fault = Fault(f"sbatch ignores `{option}`, since {why}.", [f"the job gets {' '.join(effective)}"])
+            fault = Fault(f"sbatch ignores `{option}` because {why}.", [f"the job gets {' '.join(effective)}"])
             yield Location(option.line, causes.GPU_REQUEST_DROPPED, fault._replace(severity=WARNING))
 
 
-def _requests(options: Mapping[str, Option], site: Site) -> Iterator[Location]:
-    for option in (each for each in options.values() if not _PLACEHOLDER.search(each.value)):
-        names = [each.name for each in parse_gres(option.value)] if option.name == "gres" else []
+def _check_requests(options: Mapping[str, Option], site: Site) -> Iterator[Location]:
+    for option in (option for option in options.values() if not _PLACEHOLDER.search(option.value)):
+        names = [gres.name for gres in parse_gres(option.value)] if option.name == "gres" else []
         for name in (name for name in names if name != "gpu"):
             if _NEAR_GPU.fullmatch(name) or models_named(name):  # a site could define a GRES by a model's name
                 fault = Fault(f"In `{option}`, `{name}` has to be `gpu`.")
                 severity = None if _NEAR_GPU.fullmatch(name) else WARNING
                 yield Location(option.line, causes.INVALID_RESOURCE_NAME, fault._replace(severity=severity))
-        for each in option.gpus():
-            yield from _check_gres(option, each, site)
+        for gres in option.gpus():
+            yield from _check_gres(option, gres, site)
 
 
 def _check_gres(option: Option, gres: Gres, site: Site) -> Iterator[Location]:
     known = sorted(set(site.slurm.get("gres_types", {}).values()))
     if "$" in gres.text:
         fault = Fault(
-            f"sbatch does not expand the variable in `{option}`.", hint="Give the option on its command line."
+            f"sbatch does not expand the variable in `{option}`.", hint="Pass the option on sbatch's command line."
         )
         yield Location(option.line, causes.INVALID_RESOURCE_NAME, fault)
     elif re.search(r"[:=]\d*\.\d+$", gres.text):
@@ -105,30 +105,33 @@ def _check_gres(option: Option, gres: Gres, site: Site) -> Iterator[Location]:
         yield Location(option.line, causes.ZERO_GPU_REQUEST, Fault(f"`{option}` asks for no GPU."))
     elif gres.type and known and gres.type not in known:
         fault = Fault(
-            f"Site `{site.name}` has no type `{gres.type}`.", [f"it has {', '.join(known)}"], severity=WARNING
+            f"Site `{site.name}` has no GRES type `{gres.type}`.", [f"it has {', '.join(known)}"], severity=WARNING
         )
         yield Location(option.line, SELECTOR_MATCHES_NO_NODE, fault)
 
 
-def _combinations(options: Mapping[str, Option]) -> Iterator[Location]:
+def _check_combinations(options: Mapping[str, Option]) -> Iterator[Location]:
     asking = [option for option in options.values() if option.asks_for_gpus and not _PLACEHOLDER.search(option.value)]
-    typed = {bool(each.type): option for option in asking for each in option.gpus() if each.name == "gpu"}
+    typed = {bool(gres.type): option for option in asking for gres in option.gpus() if gres.name == "gpu"}
     if len(typed) == 2 and typed[True] != typed[False]:
-        message = f"sbatch refuses the script: `{typed[True]}` names a type, and `{typed[False]}` names none."
+        message = f"sbatch refuses the script: `{typed[True]}` names a GPU type, but `{typed[False]}` does not."
         yield Location(typed[False].line, _REFUSED, Fault(message))
     nodes = read_request(options).nodes
-    total = sum(each.count or nodes for each in options["gpus"].gpus()) if options.get("gpus") in asking else nodes
+    total = sum(gres.count or nodes for gres in options["gpus"].gpus()) if options.get("gpus") in asking else nodes
     if total < nodes:
-        message = f"sbatch refuses the script: `{options['gpus']}` counts over all of the job's {nodes} nodes."
+        message = f"sbatch refuses the script: `{options['gpus']}` is the total for the job, too few for {nodes} nodes."
         yield Location(options["gpus"].line, _REFUSED, Fault(message, hint="Use `--gpus-per-node`."))
     counts_tasks = options.keys() & {"ntasks", "ntasks-per-node", "ntasks-per-gpu", "gres", *COUNTING_OPTIONS[:3]}
-    if "gpus-per-task" in options and not counts_tasks:  # the call may still give `-n`
+    if "gpus-per-task" in options and not counts_tasks:  # only a warning: the command line may still add `-n`
         fault = Fault("sbatch refuses `--gpus-per-task` without a number of tasks.", severity=WARNING)
         yield Location(options["gpus-per-task"].line, _REFUSED, fault)
 
 
-def _calls(script: Script) -> Iterator[Location]:
-    """What follows the script's name is its own argument. `--gpus` may well be meant so."""
+def _check_sbatch_calls(script: Script) -> Iterator[Location]:
+    """Find sbatch calls with `--gres` after the script's name, where it becomes an argument of the script.
+
+    `--gpus` is not reported, because it may well be intended for the script.
+    """
     for line, text in script.commands:
         call = re.search(r"(?:^|[;&|(`])\s*sbatch\s([^;&|)`]*--gres[^;&|)`]*)", text)
         try:
@@ -136,10 +139,10 @@ def _calls(script: Script) -> Iterator[Location]:
         except ValueError:
             continue
         before, rest = read_options(words, [])
-        if not rest or "$" in rest[0].text or "." not in rest[0].text or any(each.asks_for_gpus for each in before):
+        if not rest or "$" in rest[0].text or "." not in rest[0].text or any(option.asks_for_gpus for option in before):
             continue
         for index in (index for index, word in enumerate(rest) if word.text.startswith("--gres")):
-            for option in (each for each in read_options(rest[index:], [])[0][:1] if each.asks_for_gpus):
-                fault = Fault(f"sbatch passes `{option}` on to {rest[0].text}, since it follows that name.")
+            for option in (option for option in read_options(rest[index:], [])[0][:1] if option.asks_for_gpus):
+                fault = Fault(f"sbatch passes `{option}` to {rest[0].text} because it follows the script's name.")
                 cause = causes.GPU_REQUEST_DROPPED
                 yield Location(line, cause, fault._replace(hint="Put it before the script's name."))

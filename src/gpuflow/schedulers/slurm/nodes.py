@@ -1,4 +1,4 @@
-"""A cluster's nodes, from `sinfo`. Its JSON changes between releases and needs plug-ins, and this format does not."""
+"""Reads a cluster's nodes from `sinfo --Format`. The JSON output needs plug-ins and changes between releases."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Node(NamedTuple):
 
 
 def read_nodes(slurm: Slurm, *options: str) -> list[Node]:
-    columns = ",".join(f"{name}:|" for name in _FIELDS)  # with a suffix and no width, a field is not cut
+    columns = ",".join(f"{name}:|" for name in _FIELDS)  # a suffix without a width prevents truncation
     return parse_nodes(slurm.read("sinfo", "--noheader", "--Node", f"--Format={columns}", *options))
 
 
@@ -52,10 +52,21 @@ def parse_nodes(listing: str) -> list[Node]:
     ):
         if name not in nodes:
             listed = () if features == "(null)" else tuple(features.split(","))
-            nodes[name] = Node(name, [], by_type(gres), by_type(used), listed, state, _number(cpus), _number(memory))
-        nodes[name].partitions.append(Partition(partition.rstrip("*"), partition.endswith("*"), time, available))
+            nodes[name] = Node(
+                name=name,
+                partitions=[],
+                gpus=by_type(gres),
+                used=by_type(used),
+                features=listed,
+                state=state,
+                cpus=_number(cpus),
+                memory_mib=_number(memory),
+            )
+        nodes[name].partitions.append(
+            Partition(name=partition.rstrip("*"), is_default=partition.endswith("*"), time_limit=time, state=available)
+        )
     if listing.strip() and not nodes:
-        raise ClusterError(f"`sinfo` printed no list of nodes, but: {listing.strip()[:200]}")
+        raise ClusterError(f"`sinfo` did not print a list of nodes. Its output was: {listing.strip()[:200]}")
     return list(nodes.values())
 
 

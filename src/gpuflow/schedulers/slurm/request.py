@@ -1,4 +1,4 @@
-"""What a batch script asks of each node."""
+"""The resources that a batch script requests on each node."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _MIB = {"k": 1 / 1024, "": 1, "m": 1, "g": 1024, "t": 1024**2}
 
 
 class Request(NamedTuple):
-    """What the script leaves open, or writes in a way that is not read here, is 0 or empty."""
+    """A field is 0 or empty if the script does not specify it, or uses a syntax that is not parsed here."""
 
     nodes: int
     gpus: Mapping[str | None, int]  # on each node, by type
@@ -22,7 +22,7 @@ class Request(NamedTuple):
     memory_mib: int
     partitions: Sequence[str]
     constraint: str
-    total_gpus: int  # of `--gpus`, over all nodes
+    total_gpus: int  # the value of `--gpus`, which covers all nodes
 
 
 def read_request(options: Mapping[str, Option]) -> Request:
@@ -39,13 +39,13 @@ def read_request(options: Mapping[str, Option]) -> Request:
 
     nodes = number("nodes")
     tasks = number("ntasks-per-node") or (math.ceil(number("ntasks") / nodes) if nodes else 0)
-    # `--gpus` counts over the job, and without `--nodes` Slurm takes as many nodes as that needs.
+    # `--gpus` is a total for the job. Without `--nodes`, Slurm allocates as many nodes as it needs.
     scales = {"gres": 1, "gpus-per-node": 1, "gpus-per-task": tasks, "gpus": 1 / nodes if nodes else 0}
     gpus: dict[str | None, int] = {}
     for name in (name for name in scales if name in options):
-        for each in options[name].gpus():
-            if each.name == "gpu" and each.count:
-                gpus[each.type] = max(gpus.get(each.type, 1), math.ceil(each.count * scales[name]))
+        for gres in options[name].gpus():
+            if gres.name == "gpu" and gres.count:
+                gpus[gres.type] = max(gpus.get(gres.type, 1), math.ceil(gres.count * scales[name]))
     count = sum(gpus.values())
     cpus = max(tasks, 1) * number("cpus-per-task") or count * number("cpus-per-gpu")
     memory = mib("mem") or mib("mem-per-cpu") * max(cpus, tasks, 1) or mib("mem-per-gpu") * count
@@ -57,27 +57,30 @@ def read_request(options: Mapping[str, Option]) -> Request:
         memory_mib=memory,
         partitions=list(filter(None, text("partition").split(","))),
         constraint=text("constraint"),
-        total_gpus=sum(each.count or 0 for each in options["gpus"].gpus()) if "gpus" in options else 0,
+        total_gpus=sum(gres.count or 0 for gres in options["gpus"].gpus()) if "gpus" in options else 0,
     )
 
 
 def has_features(features: Sequence[str], constraint: str) -> bool:
-    """Slurm reads `&` and `|` from the left. Counts and square brackets are about all of a job's nodes, and pass."""
+    """Whether a node's features satisfy a constraint. Slurm evaluates `&` and `|` from left to right.
+
+    A constraint with counts or square brackets applies to the job's nodes as a group, so it is assumed to be satisfied.
+    """
     if not constraint or re.search(r"[\[*]", constraint):
         return True
 
-    def value(flat: str) -> bool:
-        holds = False
+    def evaluate(flat: str) -> bool:
+        result = False
         for operator, name in re.findall(r"([|&,]?)([^|&,]+)", flat):
             present = name in (*features, "\1")
-            holds = (holds and present) if operator in ("&", ",") else (holds or present)
-        return holds
+            result = (result and present) if operator in ("&", ",") else (result or present)
+        return result
 
-    return value(re.sub(r"\(([^()]*)\)", lambda group: "\1" if value(group[1]) else "\0", constraint))
+    return evaluate(re.sub(r"\(([^()]*)\)", lambda group: "\1" if evaluate(group[1]) else "\0", constraint))
 
 
 def minutes(time: str) -> float | None:
-    """`30`, `30:00`, `4:00:00`, `2-12`, `2-12:30` or `2-12:30:00`. 0 is no limit."""
+    """Parse a time limit: `30`, `30:00`, `4:00:00`, `2-12`, `2-12:30` or `2-12:30:00`. 0 means no limit."""
     if time.lower() in ("infinite", "unlimited", "-1"):
         return math.inf
     match = re.fullmatch(r"(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})", time)

@@ -1,4 +1,4 @@
-"""A batch script, as sbatch reads it: the options that count, those that it passes over, and what it refuses."""
+"""Parses a batch script as sbatch does, recording which options take effect, which are ignored, and any errors."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ COUNTING_OPTIONS = ("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task")
 _DIRECTIVE = re.compile("#SBATCH|#SLURM")
 _MISSPELT = r"[SBATCH]{5,7}(?=[ \t]+-)"
 _NEAR_DIRECTIVE = re.compile(rf"\s*(#[#!\s]*(?=SBATCH)|#)((?i:sbatch)|{_MISSPELT})\b")
-# Any other unknown option may be a plug-in's, as `--gpu_cmode` is.
+# Any other unknown option may belong to a plug-in, as `--gpu_cmode` does.
 _NEAR_OPTION = re.compile(r"gress?|gpus?[-_]?(per[-_]?(node|task|socket)s?)?")
 _OPEN_STRING = re.compile(r"""(?:\b(?:echo|printf)\s+(?:-\w+\s+)?|=)(?:(")[^"]*|(')[^']*)$""")
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*\'"""
@@ -31,7 +31,7 @@ class Word(NamedTuple):
 
 class Option(NamedTuple):
     line: int
-    name: str  # the long one
+    name: str  # the long form
     value: str
 
     def __str__(self) -> str:
@@ -39,19 +39,19 @@ class Option(NamedTuple):
 
     def gpus(self) -> list[Gres]:
         if self.name in COUNTING_OPTIONS:
-            return [parse_gres(f"gpu:{each}")[0] for each in self.value.split(",")]
+            return [parse_gres(f"gpu:{item}")[0] for item in self.value.split(",")]
         listed = parse_gres(self.value) if self.name in ("gres", "tres-per-task") else []
-        return [each for each in listed if each.name in ("gpu", *SHARES)]
+        return [gres for gres in listed if gres.name in ("gpu", *SHARES)]
 
     @property
     def asks_for_gpus(self) -> bool:
-        return any(each.count != 0 for each in self.gpus())
+        return any(gres.count != 0 for gres in self.gpus())
 
 
 class Ignored(NamedTuple):
     option: Option
-    why: str  # completes "sbatch ignores it, since"
-    is_commented_out: bool = False  # in one of the ways that people do that on purpose
+    why: str  # completes "sbatch ignores it because"
+    is_commented_out: bool = False  # in a way that is usually deliberate, such as `##SBATCH`
 
 
 class Refusal(NamedTuple):
@@ -81,7 +81,7 @@ def read_script(text: str) -> Script:
     script = Script()
     headers: list[list[Word]] = [[]]
     continues = False
-    for number, line in _own_lines(text):
+    for number, line in _top_level_lines(text):
         directive = None if script.commands else _DIRECTIVE.match(line)
         near = None if directive else _NEAR_DIRECTIVE.match(line)
         if directive:
@@ -89,24 +89,25 @@ def read_script(text: str) -> Script:
             headers += [[] for _ in range(separators)]
             headers[-1] += _words(number, rest, script.refusals)
             if cut := re.match(r"""[^#"'\\]*[^#"'\\\s]#\S*\s(.*)""", rest):
-                script.ignored += _passed_over(number, cut[1], "a `#` ends the line, even inside a word", False)
+                why = "a `#` ends the line, even inside a word"
+                script.ignored += _ignored_options(number, cut[1], why, is_commented_out=False)
         elif near:
-            why, is_commented_out = _why_no_directive(near, script)
+            why, is_commented_out = _why_not_a_directive(near, script)
             may_be_prose = is_commented_out or near[2].islower()
-            script.ignored += _passed_over(number, line[near.end() :], why, is_commented_out, may_be_prose)
+            script.ignored += _ignored_options(number, line[near.end() :], why, is_commented_out, may_be_prose)
         elif continues and line.lstrip("# \t").startswith("-"):
-            script.ignored += _passed_over(number, line.lstrip("# \t"), "a `\\` does not continue a directive", False)
+            why = "a `\\` does not continue a directive"
+            script.ignored += _ignored_options(number, line.lstrip("# \t"), why, is_commented_out=False)
         if line.lstrip(string.whitespace)[:1] not in ("", "#"):
             _add_command(script.commands, Word(number, line))
-        continues = bool(directive or continues or (near and near[0].strip() == "#SBATCH")) and line.rstrip().endswith(
-            "\\"
-        )
+        in_directive = bool(directive or continues or (near and near[0].strip() == "#SBATCH"))
+        continues = in_directive and line.rstrip().endswith("\\")
     script.requests = [_request(words, script) for words in headers]
     return script
 
 
-def _own_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Without those of another script that this one writes."""
+def _top_level_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield numbered lines, skipping here-documents and multi-line strings, which may contain another script."""
     end = quote = None
     for number, line in enumerate(text.split("\n"), 1):
         if quote:
@@ -116,7 +117,7 @@ def _own_lines(text: str) -> Iterator[tuple[int, str]]:
             end = None if line.strip() == end else end
             continue
         is_comment = line.lstrip().startswith("#")
-        if not is_comment and "#!/" in line:  # a quoted script starts here, and nothing tells where it ends
+        if not is_comment and "#!/" in line:  # a quoted script starts here, and its end cannot be determined
             yield number, line
             return
         if not is_comment and (heredoc := _HEREDOC.search(line)):
@@ -133,33 +134,36 @@ def _add_command(commands: list[Word], line: Word) -> None:
         commands.append(line)
 
 
-def _why_no_directive(near: re.Match[str], script: Script) -> tuple[str, bool]:
+def _why_not_a_directive(near: re.Match[str], script: Script) -> tuple[str, bool]:
+    """Return why sbatch ignores the line, and whether it looks deliberately commented out."""
     hashes, word = near.groups()
     if hashes != "#":
         return f"`{hashes}{word}` is a comment", True
     if word != "SBATCH":
         return f"`#{word}` is {'not in capitals' if word.upper() == 'SBATCH' else 'misspelt'}", False
     if script.commands and script.commands[0].text.lstrip()[:1] in ("", "#"):
-        return f"a no-break space or the like on line {script.commands[0].line} counts as a command", False
+        return f"a no-break space or similar character on line {script.commands[0].line} counts as a command", False
     if script.commands:
         return f"it comes after the first command, on line {script.commands[0].line}", False
     return "it is indented", False
 
 
-def _passed_over(number: int, text: str, why: str, is_commented_out: bool, may_be_prose: bool = True) -> list[Ignored]:
+def _ignored_options(
+    number: int, text: str, why: str, is_commented_out: bool, may_be_prose: bool = True
+) -> list[Ignored]:
     options, rest = read_options(_words(number, text, []), [])
-    # With more than options, it is prose, or a call of sbatch in a comment.
+    # A line that contains more than options is prose, or an sbatch command in a comment.
     return [] if rest and may_be_prose else [Ignored(option, why, is_commented_out) for option in options]
 
 
 def _words(number: int, text: str, refusals: list[Refusal]) -> list[Word]:
     """Quotes and backslashes work as in a shell, nothing is expanded, and a `#` ends the line even inside a word."""
-    words, at = [], 0
-    while match := _WORD.match(text, at):
+    words, position = [], 0
+    while match := _WORD.match(text, position):
         unquoted = re.sub(rf"\\.|{_QUOTED}", lambda part: part[0] if part[0][0] == "\\" else part[0][1:-1], match[1])
         words.append(Word(number, re.sub(r"\\(.)", r"\1", unquoted)))
-        at = match.end()
-    if text[at:].lstrip().startswith(("'", '"')):
+        position = match.end()
+    if text[position:].lstrip().startswith(("'", '"')):
         refusals.append(Refusal(number, "a quote is not closed"))
     return words
 
@@ -167,7 +171,7 @@ def _words(number: int, text: str, refusals: list[Refusal]) -> list[Word]:
 def _request(words: list[Word], script: Script) -> dict[str, Option]:
     options, rest = read_options(words, script.refusals)
     while rest:
-        script.refusals.append(_stray(rest[0]))
+        script.refusals.append(_stray_word_refusal(rest[0]))
         more, rest = read_options(rest[1:], [])
         options += more
     request: dict[str, Option] = {}
@@ -177,24 +181,29 @@ def _request(words: list[Word], script: Script) -> dict[str, Option]:
         request[option.name] = option
         if option.value.startswith("--"):
             line = next(word.line for word in words if word.text.endswith(option.value))
-            script.ignored += _passed_over(line, option.value, f"it is taken as the value of `--{option.name}`", False)
+            why = f"it is parsed as the value of `--{option.name}`"
+            script.ignored += _ignored_options(line, option.value, why, is_commented_out=False)
     return request
 
 
-def _stray(word: Word) -> Refusal:
+def _stray_word_refusal(word: Word) -> Refusal:
     if re.match("[\u2010-\u2015]", word.text):
         return Refusal(word.line, f"`{word.text}` starts with a typographic dash, not with `--`")
     if "\u00a0" in word.text:
         return Refusal(word.line, "the line has a no-break space")
-    return Refusal(word.line, f"`{word.text}` is not an option. A value has no space before it or in it, unless quoted")
+    return Refusal(
+        word.line, f"`{word.text}` is not an option. Remove any space before a value, and quote a value with spaces"
+    )
 
 
 def read_options(words: Iterable[Word], refusals: list[Refusal]) -> tuple[list[Option], list[Word]]:
-    """As getopt does, up to the first word that is no option. Returns the words from there on too."""
+    """Parse options as getopt does, stopping at the first non-option. Return the options and the remaining words."""
     options, rest = [], list(words)[::-1]
     while rest and rest[-1].text.startswith("-"):
         word = rest.pop()
-        name, value = _long(word, refusals) if word.text.startswith("--") else _short(word, refusals)
+        name, value = (
+            _parse_long_option(word, refusals) if word.text.startswith("--") else _parse_short_option(word, refusals)
+        )
         is_unknown = name not in WITH_VALUE and name not in FLAGS
         if value is None and rest and (name in WITH_VALUE or (is_unknown and not rest[-1].text.startswith("-"))):
             value = rest.pop().text
@@ -204,18 +213,20 @@ def read_options(words: Iterable[Word], refusals: list[Refusal]) -> tuple[list[O
     return options, rest[::-1]
 
 
-def _long(word: Word, refusals: list[Refusal]) -> tuple[str, str | None]:
+def _parse_long_option(word: Word, refusals: list[Refusal]) -> tuple[str, str | None]:
     name, equals, value = word.text[2:].partition("=")
     if name not in WITH_VALUE and name not in FLAGS:
-        longer = sorted(each for each in WITH_VALUE | FLAGS if each.startswith(name))
-        if len(longer) == 1:
-            name = longer[0]
-        elif _NEAR_OPTION.fullmatch(name) or (longer and name.startswith(("gpu", "gre"))):
-            refusals.append(Refusal(word.line, f"`--{name}` is not an option. GPUs are `--gres=gpu:N` or `--gpus=N`"))
+        completions = sorted(known for known in WITH_VALUE | FLAGS if known.startswith(name))
+        if len(completions) == 1:
+            name = completions[0]
+        elif _NEAR_OPTION.fullmatch(name) or (completions and name.startswith(("gpu", "gre"))):
+            refusals.append(
+                Refusal(word.line, f"`--{name}` is not an option. Request GPUs with `--gres=gpu:N` or `--gpus=N`")
+            )
     return name, value if equals else None
 
 
-def _short(word: Word, refusals: list[Refusal]) -> tuple[str, str | None]:
+def _parse_short_option(word: Word, refusals: list[Refusal]) -> tuple[str, str | None]:
     letters = word.text[1:].lstrip(SHORT_FLAGS)
     if letters[:1] in SHORT_WITH_VALUE:
         return SHORT_WITH_VALUE[letters[0]], letters[1:] or None

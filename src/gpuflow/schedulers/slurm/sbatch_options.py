@@ -10,7 +10,7 @@ WITH_VALUE = frozenset(
     priority profile qos reservation segment signal sockets-per-node switches tasks-per-node thread-spec
     threads-per-core time time-min tmp tres-bind tres-per-task uid wait-all-nodes wckey wrap""".split()  # noqa: SIM905
 )
-# These take no value, or one only after `=`.
+# These options take no value, or an optional value after `=`.
 FLAGS = frozenset(
     """contiguous exclusive get-user-env help hold ignore-pbs nice no-kill no-requeue oom-kill-step overcommit
     oversubscribe parsable propagate quiet reboot requeue resv-ports spread-job stepmgr test-only usage use-min-nodes

@@ -1,4 +1,4 @@
-"""Slurm behind the schedulers' interface."""
+"""The `Scheduler` implementation for Slurm."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class SlurmScheduler(Scheduler):
         {
             *("count", "vendor", "min_memory", "min_capability", "mig", "prefer", "image", "env", "arch"),
             *("slurm", "check_from", "avoid_failed_nodes"),
-            # These only say how to select a node on Kubernetes. The plan warns if the `slurm` table selects none.
+            # These only affect node selection on Kubernetes. The planner warns if the `slurm` table selects no GPU.
             *("labels", "label_values", "model_label", "mig_strategy"),
         }
     )
@@ -58,7 +58,7 @@ class SlurmScheduler(Scheduler):
         return b"sbatch" in start.lower() and b"\0" not in start and (bool(suffix) or start.startswith(b"#!"))
 
     def reads(self, file: SourceFile) -> bool:
-        """A batch script, or a shell script that may call sbatch."""
+        """Whether the file is a batch script, or a shell script that may call sbatch."""
         from .sbatch import has_directives
 
         if file.is_data:

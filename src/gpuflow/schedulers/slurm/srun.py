@@ -1,4 +1,4 @@
-"""Splitting an srun command line into srun's options and the program. The names are from Slurm's slurm_opt.c."""
+"""Splits an srun command line into srun's options and the program. The names are from Slurm's slurm_opt.c."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from typing import NamedTuple
 from ...errors import SpecError
 from . import sbatch_options
 
-# Those that start with `container-` or `no-container-` are Pyxis's.
+# Options that start with `container-` or `no-container-` come from Pyxis.
 _WITH_VALUE = sbatch_options.WITH_VALUE.union(
     """accel-bind bcast-exclude cpu-bind cpu_bind epilog het-group ignore-signals jobid mpi msg-timeout prolog relative
     slurmd-debug task-epilog task-prolog threads treewidth wait
     container-env container-image container-mounts container-name container-save container-workdir""".split()  # noqa: SIM905
 )
-# These take no value, or one only after `=`.
+# These options take no value, or an optional value after `=`.
 _FLAGS = (sbatch_options.FLAGS - {"wait"}).union(
     """bcast compress disable-status exact immediate kill-on-bad-exit label multi-prog no-allocate overlap preserve-env
     pty quit-on-interrupt send-libs unbuffered wait-for-children whole x11
