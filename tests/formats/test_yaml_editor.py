@@ -48,3 +48,13 @@ def test_the_edited_text_holds_the_wanted_value(value, style, data):
     edited = rewrite(text, load_part(text, "a", 1)[0], wanted, "a")
     assert (json.loads if style == "json" else YAML(typ="safe", pure=True).load)(edited) == wanted
     assert style == "json" or (edited.startswith("# first\n") and "# last\n" in edited)
+
+
+@given(
+    st.text(" \n\t#-:|a'é\u2028\x85"),
+    st.sampled_from(["a:\n- |-\n  x\n  y\n# c\n- z\n", "a:\n  - |-\n      x\n\n  - z\n"]),
+)
+def test_any_text_can_replace_a_literal_block(new, text):
+    wanted = {"a": [new, "z"]}
+    edited = rewrite(text, load_part(text, "a", 1)[0], wanted, "a")
+    assert YAML(typ="safe").load(edited) == wanted

@@ -51,14 +51,13 @@ def replace_files(contents: Mapping[str, bytes]) -> None:
                 staged[target] = Path(file.name)
                 if target.exists():
                     shutil.copymode(target, file.name)
-                    with suppress(
-                        PermissionError, AttributeError
-                    ):  # changing the owner needs root; Windows has no chown
+                    with suppress(PermissionError, AttributeError):  # this needs root, and Windows has no chown
                         os.chown(file.name, target.stat().st_uid, target.stat().st_gid)
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
         for target, written in staged.items():
+            name = str(target)  # for the error message
             written.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {name}: {error.strerror}.") from None

@@ -19,6 +19,7 @@ from ..errors import InputError
 from .yaml_reader import from_events, is_json, load_part
 from .yaml_writer import WIDTH, to_yaml
 
+_LITERAL_BLOCK = re.compile(r"\|-\n( +)")  # with the indentation of its first line
 _DASH = re.compile(r"(?m)^ *-(?!\S)")
 
 
@@ -119,6 +120,9 @@ class _Differ:
     def _replace(self, node: _Node, new: Any, key: _Node | None) -> _Edit:
         text = (f"&{node.anchor} " if node.anchor else "") + self._flow(new, node)
         start, end = node.start, len(self._text[: node.end].rstrip())
+        block = _LITERAL_BLOCK.match(self._text, start)
+        if block and node.kind == "scalar" and to_yaml([new]).startswith("- |-\n"):
+            text = "|-\n" + textwrap.indent(new, block[1])  # a script is readable only as a block
         if key and (node.kind == "block" or node.start == node.end):
             start, text = self._text.index(":", key.end) + 1, f" {text}"
             end = start if node.start == node.end else end

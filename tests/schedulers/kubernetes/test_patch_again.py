@@ -95,3 +95,10 @@ def test_a_rendered_mpijob_keeps_the_config_map_of_its_ranks(patch):
     text = render("mpijob", GpuSpec(1, image="i"), ["python"], check_from="configmap")
     config_map, job = load(patch(text))
     assert config_map["metadata"]["name"] in str(job["spec"]["mpiReplicaSpecs"]["Worker"])
+
+
+def test_a_changed_script_stays_a_readable_block(patch):
+    text = "kind: Pod\nspec:\n  containers:\n  - name: a\n    image: ubuntu\n    command: [train]\n    " + ONE + "\n"
+    again = patch(patch(text, "--site", "k3s"), "--site", "gke")
+    assert "    - |-\n      # gpuflow's GPU check" in again
+    assert objects(again) == objects(patch(text, "--site", "gke"))
