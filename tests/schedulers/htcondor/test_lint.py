@@ -30,6 +30,10 @@ OLD_IMAGE = "container_image = docker://pytorch/pytorch:1.9.0-cuda10.2-cudnn7-ru
             'request_gpus = 1\nenvironment = "CUDA_VISIBLE_DEVICES=0 LD_LIBRARY_PATH=/cuda/stubs"',
             [(3, "stub-libcuda w"), (3, "visible-devices-wrong w")],
         ),
+        (
+            'lib = /cuda/stubs\nrequest_gpus = 1\nenvironment = "N=$(Process) LD_LIBRARY_PATH=$(lib)"',
+            [(4, "stub-libcuda w")],
+        ),
         ("request_gpus = 1\nqueue\nrequest_gpus = 1.5", [(4, "fractional-gpu")]),
         (f"{OLD_IMAGE}\nrequest_gpus = 1\ngpus_minimum_capability = 8.0", [(2, "gpu-too-new-for-build w")]),
         (f"{OLD_IMAGE}\nrequest_gpus = 1\ngpus_minimum_capability = 7.0", []),

@@ -35,7 +35,8 @@ class QueueStatement(NamedTuple):
 
         value = self.commands[name].value
         for _ in range(_MAX_ROUNDS):
-            if len(value) > _MAX_EXPANDED or not (match := _MACRO.search(value)) or replacement(match) == match[0]:
+            match = next((match for match in _MACRO.finditer(value) if replacement(match) != match[0]), None)
+            if match is None or len(value) > _MAX_EXPANDED:
                 break
             value = value[: match.start()] + replacement(match) + value[match.end() :]
         return value
