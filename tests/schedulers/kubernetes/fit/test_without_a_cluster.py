@@ -10,6 +10,7 @@ import pytest
 
 from gpuflow.schedulers.kubernetes.fit.capacity import capacities
 from gpuflow.schedulers.kubernetes.fit.cluster_state import ClusterState
+from gpuflow.schedulers.kubernetes.fit.quota import check_quotas
 from gpuflow.schedulers.kubernetes.fit.verdict import judge
 from gpuflow.schedulers.kubernetes.fit.workload import Role, Workload, from_manifests
 from tests.support.clusters import point_at
@@ -191,3 +192,12 @@ def test_a_web_server_is_not_taken_for_a_cluster(cli):
 def test_bad_input_is_refused_before_the_cluster_is_asked(arguments, text, said, cli):
     done = cli("fit", *arguments, input=text)
     assert (done.exit_code, said in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("restart_policy", "codes"), [("Always", ["quota-exceeded"]), (None, [])])
+def test_a_quota_on_limits_counts_a_sidecar_but_not_a_smaller_init_container(restart_policy, codes):
+    container = {"name": "a", "resources": {"requests": {"cpu": "1"}, "limits": {"cpu": "2"}}}
+    spec = {"containers": [container], "initContainers": [{**container, "restartPolicy": restart_policy}]}
+    quota = {"metadata": {"name": "q"}, "spec": {"hard": {"limits.cpu": "6"}}}
+    findings = check_quotas([quota], [Role("worker", {"spec": spec}, 2)], is_gang=True)
+    assert [finding.code for finding in findings] == codes

@@ -31,10 +31,18 @@ def _quota_usage(spec: Object) -> Amounts:
     charged = {f"requests.{key}": amount for key, amount in requests.items()}
     charged |= {key: requests.get(key, 0) for key in (*_MUST_BE_SET, "pods")}
     charged |= {f"{key}.deviceclass.resource.k8s.io/devices": requests.get(key, 0) for key in GPU_CLASSES}
-    for container in spec["containers"]:
-        limits = amounts((container.get("resources") or {}).get("limits"))
-        add(charged, {f"limits.{key}": limits.get(key, 0) for key in _MUST_BE_SET})
-    return charged
+    limits = _pod_limits(spec)
+    return charged | {f"limits.{key}": limits.get(key, 0) for key in _MUST_BE_SET}
+
+
+def _pod_limits(spec: Object) -> Amounts:
+    """Limits add up over containers, sidecars and init containers by the same rule as requests."""
+
+    def limits_as_requests(owner: Object) -> Object:
+        return {**owner, "resources": {"requests": (owner.get("resources") or {}).get("limits")}}
+
+    containers = {key: [*map(limits_as_requests, spec.get(key) or ())] for key in ("containers", "initContainers")}
+    return pod_requests({**limits_as_requests(spec), **containers})
 
 
 def _excess(quota: Object, roles: Sequence[Role]) -> list[str]:
@@ -63,7 +71,7 @@ def _missing_requests(quota: Object, roles: Sequence[Role]) -> Iterator[Finding]
         prefix, _, resource = key.rpartition(".")
         sections = ("limits",) if prefix == "limits" else ("requests", "limits")
         for role in roles if resource in _MUST_BE_SET else ():
-            for container in role.pod["spec"]["containers"]:
+            for container in (*role.pod["spec"]["containers"], *(role.pod["spec"].get("initContainers") or ())):
                 resources = container.get("resources") or {}
                 if not role.pod["spec"].get("resources") and not any(
                     resource in (resources.get(section) or {}) for section in sections
