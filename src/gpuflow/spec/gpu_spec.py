@@ -242,11 +242,11 @@ def _read(given: Mapping[str, Any], extra_models: ExtraModels) -> dict[str, Any]
             if (value := section.get(name)) is not None:
                 _set_field(values, name, field.parse(value, extra_models) if field.takes_models else field.parse(value))
     file_lines = values["requirements"].lines if "requirements" in values else ()
-    has_explicit_torch = "torch" in values
+    explicit = set(values)
     extract_pins(values, file_lines if "conda" in values else (), map(project_name, file_lines))
-    if has_explicit_torch and "torch" in values and only_lists_torch(values):
+    if "torch" in explicit and "torch" in values and only_lists_torch(values):
         values["framework"] = "torch"
-    _require_consistency(values, extra_models)
+    _require_consistency(values, explicit, extra_models)
     return values
 
 
@@ -272,8 +272,8 @@ def _set_field(values: dict[str, Any], name: str, value: Any) -> None:
         raise SpecError(f"the spec gives `{name}` twice, as {thaw(old)!r} and as {thaw(value)!r}. Keep one.")
 
 
-def _require_consistency(values: dict[str, Any], extra_models: ExtraModels) -> None:
-    """Determine the vendor, and reject fields that contradict each other."""
+def _require_consistency(values: dict[str, Any], explicit: set[str], extra_models: ExtraModels) -> None:
+    """Determine the vendor, and reject contradictions. A field that is not `explicit` came from a listed package."""
     models, preferred = (
         [model for name in values.get(field, ()) for model in find_models(name, extra_models)]
         for field in ("models", "prefer")
@@ -289,7 +289,9 @@ def _require_consistency(values: dict[str, Any], extra_models: ExtraModels) -> N
         claims.append((f"`{values['resource_key']}`", vendor_of(values["resource_key"]) or ""))
     if "vendor" in values:
         claims.append((f"vendor `{values['vendor']}`", values["vendor"]))
-    claims += [(f"`{name}={values[name]}`", "nvidia") for name in ("mig", "cuda", "min_capability") if name in values]
+    claims += [(f"`{name}={values[name]}`", "nvidia") for name in ("mig", "cuda", "min_capability") if name in explicit]
+    if "cuda" in values and "cuda" not in explicit:
+        claims.append((f"the CUDA {values['cuda']} that a pinned package needs", "nvidia"))
     if "torch" in values:
         claims.append((f"torch {values['torch']}", vendor_of_build(values["torch"])))
     claims = [(what, vendor) for what, vendor in claims if vendor]
@@ -301,7 +303,9 @@ def _require_consistency(values: dict[str, Any], extra_models: ExtraModels) -> N
     key, mig = values.get("resource_key", ""), values.get("mig")
     if mig and "/mig-" in key and not key.partition("/mig-")[2].startswith(mig.replace("+", ".")):
         raise SpecError(f"the MIG profile `{mig}` does not match the resource key `{key}`. Keep one.")
-    if "torch" in values and values.get("framework", "torch") != "torch":
-        raise SpecError(
-            f"`torch=` and `framework={values['framework']}` name two frameworks. List one in `packages` instead."
-        )
+    if "torch" in values and (framework := values.get("framework", "torch")) != "torch":
+        if "torch" in explicit:
+            raise SpecError(
+                f"`torch=` and `framework={framework}` name two frameworks. List one in `packages` instead."
+            )
+        raise SpecError(f"the packages list torch, but `framework` is {framework}. Remove torch or `framework`.")

@@ -51,9 +51,7 @@ def extract_pins(values: dict[str, Any], other_lines: Sequence[str] = (), other_
         values["packages"] = FrozenDict(kept)
     is_from_pip = any(line.name == "torch" for line in lines.values())
     torch_sets_cuda = _extract_local_version(values)
-    if "torch" in map(
-        project_name, other_lines
-    ):  # torch is in a dependency file such as a lock, which the planner reads
+    if "torch" in map(project_name, other_lines):  # the planner reads it from the dependency file
         is_from_pip = torch_sets_cuda = True
     if "torch" in values and (is_from_pip or not has_conda):
         torch_sets_cuda |= _extract_wheel_cuda(values, list(lines.values()), other_lines, torch_sets_cuda)
@@ -130,7 +128,7 @@ def _extract_pip_pin(values: dict[str, Any], line: Line, keeps_torch: bool) -> b
     if line.name != "torch" or line.location or line.marker:
         return True
     series = re.fullmatch(r"==(\d+\.\d+)\.\*", line.specifier)
-    _refine(values, "torch", line.pinned or (series[1] if series else "latest"))
+    _refine(values, "torch", line.pinned or (series[1] if series else "latest"), f"`{line.text}`")
     is_open = not (line.pinned or series) or "," in line.specifier
     return is_open or keeps_torch or "[" in line.head  # with conda, the entry records that torch comes from pip
 
@@ -142,7 +140,7 @@ def _extract_local_version(values: dict[str, Any]) -> bool:
         raise SpecError(f"torch {values['torch']} is the CPU build, but the task needs a GPU. Remove `+cpu`.")
     is_cuda = bool(re.fullmatch(r"cu1\d\d", local))
     if is_cuda:
-        _refine(values, "cuda", local)
+        _refine(values, "cuda", local, f"torch {values['torch']}")
     if (is_cuda or local == "cpu") and re.fullmatch(r"[\d.]+", version):
         values["torch"] = version
     return is_cuda
@@ -165,7 +163,7 @@ def _extract_wheel_cuda(values: dict[str, Any], lines: Sequence[Line], options: 
         local_versions += indexes
     found = [local for local in local_versions if re.fullmatch(r"cu1\d\d", local)]
     for local in found:
-        _refine(values, "cuda", local)
+        _refine(values, "cuda", local, f"the `{local}` index or local version")
     return bool(found)
 
 
@@ -175,17 +173,18 @@ def _extract_conda_pins(
     kept = {}
     for name, given in values["conda"].items():
         (version, build), project = conda.split_build(given), project_name(name)
+        origin = f"the conda package `{name}`"
         if project in CONDA_TORCH and not torch_is_from_pip:
             exact = f"{version[2:]}.0" if re.fullmatch(r"==\d+\.\d+", version) else _exact_version(version)
-            _refine(values, "torch", exact if exact and "." in exact else "latest")
+            _refine(values, "torch", exact if exact and "." in exact else "latest", origin)
             # conda-forge's builds from CUDA 12 on work with every minor. PyTorch's build strings have a dot.
             if cuda := re.search(r"cuda(1\d\.\d)|cuda(11)(\d)|cuda(1\d)", build):
-                _refine(values, "cuda", ".".join(filter(None, cuda.groups())))
+                _refine(values, "cuda", ".".join(filter(None, cuda.groups())), origin)
                 torch_sets_cuda = True
             if name == "pytorch" and not (build or keeps_torch) and (not version or "." in (exact or "")):
                 continue
         elif project == "python" and re.match(r"3\.\d", _exact_version(version) or ""):
-            _refine(values, "python", _exact_version(version) or "")
+            _refine(values, "python", _exact_version(version) or "", origin)
             if name == "python" and not build:
                 continue
         kept[name] = given
@@ -195,7 +194,7 @@ def _extract_conda_pins(
             break
         # A wheel brings its own CUDA, so conda's version is only a preference.
         if not torch_is_from_pip or has_build(values.get("torch", "latest"), "cu" + cuda_version.replace(".", "")):
-            _refine(values, "cuda", cuda_version)
+            _refine(values, "cuda", cuda_version, f"the conda package `{name}`")
             is_added_again = name == "cuda-version" and conda.has_conda_forge(values.get("conda_channels", ()))
             if is_added_again and not conda.split_build(kept[name])[1]:
                 del kept[name]
@@ -220,10 +219,10 @@ def _exact_version(version: str) -> str | None:
     return match[1] if match else None
 
 
-def _refine(values: dict[str, Any], field: str, given: str) -> None:
+def _refine(values: dict[str, Any], field: str, given: str, origin: str) -> None:
     """Set a version field. If it already has a compatible value, such as 2.6 for 2.6.0, keep the more precise one."""
     new, old = _PARSERS[field](given), values.get(field, "latest")
     if old == "latest" or new.startswith((f"{old}.", f"{old}+")):
         values[field] = new
     elif new not in ("latest", old) and not old.startswith((f"{new}.", f"{new}+")):
-        raise SpecError(f"`{field}` is given twice, as {old!r} and as {new!r}. Keep one.")
+        raise SpecError(f"`{field}` is given twice: as {old!r}, and as {new!r} by {origin}. Keep one.")

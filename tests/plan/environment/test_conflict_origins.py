@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuflow import ConflictError, GpuSpec, PlanError, Site, resolve
+from gpuflow import ConflictError, GpuSpec, PlanError, Site, SpecError, resolve
 from gpuflow.exports.formats import FORMATS
 from gpuflow.plan import GpuRequest, Workload, make_plan
 from gpuflow.plan.accelerators import Accelerator
@@ -110,3 +110,17 @@ def test_a_file_that_a_format_cannot_express():
         FORMATS["uv"](resolve(GpuSpec(conda=environment_yml("numpy"))).environment)
     with pytest.raises(PlanError, match="since no packages are listed"):
         FORMATS["uv"](resolve(GpuSpec(requirements=requirements_txt("# empty"))).environment)
+
+
+@pytest.mark.parametrize(
+    ("fields", "dependency", "message"),
+    [
+        ({"python": "3.12"}, "python=3.10", "as '3.10' by the conda package `python`"),
+        ({"torch": "2.6.0"}, "pytorch=2.5.1", "as '2.5.1' by the conda package `pytorch`"),
+        ({"request": "MI300X"}, "cuda-version=12.4", "the CUDA 12.4 that a pinned package needs is for nvidia"),
+        ({"framework": "jax"}, "pytorch=2.5.1", "the packages list torch, but `framework` is jax"),
+    ],
+)
+def test_a_field_that_contradicts_an_environment_file(fields, dependency, message):
+    with pytest.raises(SpecError, match=message):
+        GpuSpec(**fields, conda=environment_yml(dependency))

@@ -273,7 +273,7 @@ def test_variables_channels_and_included_files_merge_with_the_specs():
     Path("env/a.yml").write_text("channels: [b]\ndependencies: [{pip: [-r requirements.txt]}]\nvariables: {A: 1}")
     spec = GpuSpec(conda="env/a.yml", env={"B": 2}, conda_channels="a")
     assert (spec.env, spec.conda_channels, spec.torch) == ({"A": "1", "B": "2"}, ("a", "b"), "2.6.0")
-    with pytest.raises(SpecError, match="the variable A twice"):
+    with pytest.raises(SpecError, match="the variable A is set twice"):
         GpuSpec(conda="env/a.yml", env={"A": 2})
 
 
