@@ -95,7 +95,7 @@ def test_a_site_adds_a_gpu_and_a_build():
         {"torch": "2.17.0+cu140"},
         "https://wheels.example/x",
     )
-    with pytest.raises(PlanError, match="another site's"):
+    with pytest.raises(PlanError, match="defined by another site"):
         resolve(spec, "gke")
 
 

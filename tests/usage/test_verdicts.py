@@ -132,7 +132,7 @@ def test_ranks_that_see_the_same_gpus_report_once(rank, ending, task, machine):
     ("before", "during", "advice"),
     [
         (";", "mib=15900 load=90;mib=15000 load=90", "Lower the batch size"),
-        (";", "mib=15900 load=90;", "The work is all on one GPU"),
+        (";", "mib=15900 load=90;", "All the work is on one GPU"),
         ("used=70;", "used=99 load=90;mib=4000", "Another process holds"),
         ("mib=12000;", "mib=15900 load=90;mib=4000", "Another process holds"),
     ],
