@@ -26,7 +26,7 @@ def library(tmp_path_factory):
     return compile_library(directory / "libours.so", source, needs=[other], runpath="$ORIGIN/lib:/opt")
 
 
-def test_it_agrees_with_readelf(library):
+def test_the_reader_agrees_with_readelf(library):
     listing = subprocess.check_output(["readelf", "-d", library], text=True, env={**os.environ, "LC_ALL": "C"})
     with Elf(str(library)) as elf:
         assert elf.links() == (
@@ -45,11 +45,11 @@ def test_symbols_are_found_as_nm_lists_them(count, tmp_path):
     seeded = random.Random(count)
     names = [f"s{seeded.randbytes(seeded.choice([4, 20, 300])).hex()}" for _ in range(2 * count)]
     provider = compile_library(tmp_path / "a.so", "".join(f"int {name};" for name in names[:count]))
-    needer = compile_library(
+    dependent = compile_library(
         tmp_path / "b.so", "".join(f"extern int {name}; int *p{name} = &{name};" for name in names)
     )
-    listing = subprocess.check_output(["nm", "-D", needer], text=True)
-    imports = symbols.imports(str(needer), b"s")
+    listing = subprocess.check_output(["nm", "-D", dependent], text=True)
+    imports = symbols.imports(str(dependent), b"s")
     assert sorted(imports) == sorted(re.findall(r" U (s\w+)", listing)) == sorted(names)
     assert symbols.undefined(imports, [str(provider)]) == tuple(sorted(names[count:]))
 
@@ -57,7 +57,7 @@ def test_symbols_are_found_as_nm_lists_them(count, tmp_path):
 @given(data=st.data())
 def test_a_damaged_file_raises_only_elf_error(library, data):
     content = bytearray(library.read_bytes())
-    # The headers and tables lie at the two ends. The dynamic section is found by its first entry's tag.
+    # The headers and tables are at the two ends of the file. The dynamic section is found by its first entry's tag.
     dynamic = content.index(b"\x01\0\0\0\0\0\0\0", 0x2000)
     places = (
         st.integers(0, 1200) | st.integers(len(content) - 2000, len(content) - 8) | st.integers(dynamic, dynamic + 400)
@@ -78,7 +78,7 @@ def test_a_damaged_file_raises_only_elf_error(library, data):
 
 
 @pytest.mark.parametrize("damage", ["not ELF", "fifo", "endless", "loop"])
-def test_an_unreadable_torch_library_is_not_checked_and_stops_nothing(damage, machine):
+def test_an_unreadable_torch_library_is_not_checked_and_does_not_stop_the_task(damage, machine):
     frameworks.torch(machine.driver())
     for path in (machine.site_packages / "torch/lib").iterdir():
         path.unlink()

@@ -1,4 +1,4 @@
-"""Probes look and never judge."""
+"""Probes collect facts. Evaluating those facts is left to the rules."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..packages import NEED_NVCC, NEED_TRITON
 from . import compat, host
 from .files import mapped_libraries
 
-# The driver probes keep their own time limit, and need a moment after it to say which call hung.
+# The driver probes enforce the deadline themselves, and need a moment after it to report which call hung.
 _GRACE_SECONDS = 2.0
 
 
@@ -22,27 +22,30 @@ class Request(NamedTuple):
     expected: Expectation
     seconds: float
     deep: bool
-    waits: bool  # for a node that is still starting
+    waits: bool  # whether to wait for a node that is still starting
     command: Sequence[str]
-    mapped: Sequence[str] | None  # the libraries that the job's process has loaded; None for this process
+    mapped: Sequence[str] | None  # the libraries loaded by the job's process; None to inspect this process
     target: Target | None
 
 
 def gather(request: Request, meanwhile: Callable[[], object]) -> Facts:
-    """The driver takes longest, so it is asked before the other probes are even imported, and before `meanwhile`."""
+    """Run all probes, and call `meanwhile` while they run.
+
+    The driver probe is the slowest, so it starts before the other probes are even imported.
+    """
     expected, deadline = request.expected, time.monotonic() + request.seconds
     mapped = mapped_libraries() if request.mapped is None else request.mapped
     probes: dict[str, Callable[[], Any]] = {}
     if request.target is None:
-        probes["nvidia" if expected.vendor == "nvidia" else "drm"] = _start_devices(request, mapped, deadline)
+        probes["nvidia" if expected.vendor == "nvidia" else "drm"] = _start_device_probe(request, mapped, deadline)
         probes["network"] = _network
-    of_software = {
+    software_probes = {
         "host": lambda: host.probe(request.command),
         "frameworks": lambda: _frameworks(expected, mapped),
         "toolchain": _toolchain,
         "compat_libraries": compat.probe,
     }
-    results, failures = _run_together({**probes, **of_software}, deadline + _GRACE_SECONDS, meanwhile)
+    results, failures = _run_concurrently({**probes, **software_probes}, deadline + _GRACE_SECONDS, meanwhile)
     facts = Facts(**results, failures=failures, target=request.target)
     if request.deep:
         from . import operations
@@ -51,7 +54,7 @@ def gather(request: Request, meanwhile: Callable[[], object]) -> Facts:
     return facts
 
 
-def _start_devices(request: Request, mapped: Sequence[str], deadline: float) -> Callable[[], Any]:
+def _start_device_probe(request: Request, mapped: Sequence[str], deadline: float) -> Callable[[], Any]:
     expected = request.expected
     if expected.vendor != "nvidia":
         from . import drm
@@ -61,7 +64,7 @@ def _start_devices(request: Request, mapped: Sequence[str], deadline: float) -> 
 
     try:
         return nvidia.start(expected, mapped, request.waits, deadline)
-    except Exception as error:  # noqa: BLE001  # such as the container's limit of processes
+    except Exception as error:  # noqa: BLE001  # for example, the container is at its process limit
         return partial(_raise, error)
 
 
@@ -94,17 +97,17 @@ def _network() -> Network | None:
     return network.probe()
 
 
-def _run_together(
+def _run_concurrently(
     probes: Mapping[str, Callable[[], Any]], deadline: float, meanwhile: Callable[[], object]
 ) -> tuple[dict[str, Any], tuple[Failure, ...]]:
-    """Run each probe in a daemon thread: a read from a dead mount cannot be interrupted, only left behind."""
+    """Run each probe in a daemon thread, because a read from a dead mount cannot be interrupted, only abandoned."""
     results: dict[str, Any] = {}
     errors: dict[str, str] = {}
 
     def attempt(name: str) -> None:
         try:
             results[name] = probes[name]()
-        except Exception as error:  # noqa: BLE001  # a bug of ours must not stop the task
+        except Exception as error:  # noqa: BLE001  # a bug in a probe must not stop the task
             errors[name] = f"{type(error).__name__}: {error}"
 
     threads = []
@@ -112,7 +115,7 @@ def _run_together(
         thread = threading.Thread(target=attempt, args=(name,), name=f"gpuflow-{name}", daemon=True)
         try:
             thread.start()
-        except RuntimeError as error:  # at the container's limit of processes
+        except RuntimeError as error:  # the container is at its process limit
             errors[name] = str(error)
         else:
             threads.append(thread)

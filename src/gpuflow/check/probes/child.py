@@ -1,7 +1,7 @@
 """Running a script in a fresh Python, with a time limit.
 
-The script gets the number of a descriptor as its first argument, and writes dictionaries to it with
-`marshal`. Its stdout and stderr are thrown away, since NVIDIA's stub libraries print banners there.
+The script gets a file descriptor number as its first argument, and writes dictionaries to it with
+`marshal`. Its stdout and stderr are discarded, because NVIDIA's stub libraries print banners there.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ def start(
     flags: Sequence[str] = ("-I", "-S"),
     python: str | None = None,
 ) -> Child:
-    # The source goes through stdin: in the pre-step's bundle the script is not a file.
+    # The source is sent through stdin, because the script is not a file when the check runs from its bundle.
     source = script.__loader__.get_source(script.__name__)  # type: ignore[union-attr]
     reader, writer = _pipe()
     results = io.FileIO(reader)
@@ -79,14 +79,14 @@ def start(
 
 
 def kill_all() -> None:
-    """For a check that is told to stop. A child that starts after this finds its stdin closed, and runs nothing."""
+    """Kill the children when the check is terminated. A child started later finds stdin closed, and runs nothing."""
     for process in list(_running):
         process.kill()
         _reap(process)
 
 
 def _pipe() -> tuple[int, int]:
-    """A pipe that stays clear of descriptors 0 to 2, which are free when the task has closed them."""
+    """A pipe that avoids descriptors 0 to 2, which `os.pipe` would reuse if the task has closed them."""
     import fcntl
 
     ends = os.pipe()
@@ -97,7 +97,7 @@ def _pipe() -> tuple[int, int]:
 
 
 def _read(results: io.FileIO, deadline: float) -> tuple[list[dict[str, Any]], bool]:
-    """The messages that arrive in time, and whether the child got to the end of them."""
+    """The messages that arrive before the deadline, and whether the child has closed the pipe."""
     poller = select.poll()
     poller.register(results, select.POLLIN)
     data = b""
@@ -118,7 +118,7 @@ def _decode(data: bytes) -> list[dict[str, Any]]:
 
 
 def _reap(process: subprocess.Popen[bytes]) -> int | None:
-    """A process stuck in the kernel's driver ignores even SIGKILL, so do not wait for it long."""
+    """A process stuck in the kernel driver ignores even SIGKILL, so wait only briefly."""
     with suppress(subprocess.TimeoutExpired):
         process.wait(1)
     _running.discard(process)

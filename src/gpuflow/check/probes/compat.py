@@ -1,4 +1,4 @@
-"""NVIDIA's forward-compatibility driver, with which an image can run a newer CUDA than the node's driver does."""
+"""NVIDIA's forward-compatibility driver, which lets an image use a newer CUDA than the node's driver supports."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from .files import library_path, names_in
 
 
 def probe() -> tuple[str, ...]:
-    """Its files, whose names end with the driver's version."""
+    """The paths of the compatibility libcuda files. Each name ends with the driver version."""
     toolkits = [f"/usr/local/{name}" for name in ("cuda", *names_in("/usr/local")) if name.startswith("cuda")]
-    # NGC's images keep it in lib.real, and link that as lib once they have seen that it works.
+    # NGC's images keep it in lib.real, and link that directory as lib after testing that it works.
     directories = [f"{toolkit}/compat{part}" for toolkit in dict.fromkeys(toolkits) for part in ("", "/lib.real")]
     directories += [os.path.join(sys.prefix, "cuda-compat"), *(entry for entry in library_path() if "compat" in entry)]
     return tuple(

@@ -1,4 +1,4 @@
-"""The calls into NVIDIA's driver. They run as a script, in a process of their own.
+"""The calls into NVIDIA's driver. This module runs as a script in a separate process.
 
 `cuInit` can hang or crash, and once it has run, CUDA is broken in every child that the process forks. Each
 call is announced before it is made, so that the parent can tell which one never returned.
@@ -13,7 +13,7 @@ _PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 _INSUFFICIENT_SIZE, _GPU_IS_LOST = 7, 15  # nvmlReturn_t in nvml.h
 _UNCORRECTED, _VOLATILE = 1, 0  # nvmlMemoryErrorType_t, nvmlEccCounterType_t
 _UUID_BYTES = 96
-_NVML_SECONDS = 5  # for a node whose GPUs have answered already
+_NVML_SECONDS = 5  # the time limit for NVML once CUDA has found GPUs
 
 
 def _send(**message: object) -> None:
@@ -21,7 +21,7 @@ def _send(**message: object) -> None:
 
 
 def end_with_parent() -> None:
-    """Have Linux kill this process if its parent is killed, which could pass no signal on."""
+    """Have Linux kill this process when its parent dies, because a killed parent cannot forward a signal."""
     try:
         import ctypes
 
@@ -31,7 +31,7 @@ def end_with_parent() -> None:
 
 
 def _mapped_file(address: int) -> "str | None":
-    """The file that holds an address of this process."""
+    """The file that is mapped at this address in the current process."""
     try:
         with open("/proc/self/maps", "rb") as maps:
             for line in maps:
@@ -44,8 +44,8 @@ def _mapped_file(address: int) -> "str | None":
     return None
 
 
-def _ask_cuda() -> "list[dict[str, object]]":
-    """The GPUs that the driver shows."""
+def _query_cuda() -> "list[dict[str, object]]":
+    """Query the CUDA driver, and return the visible GPUs."""
     import ctypes
 
     _send(call="dlopen")
@@ -91,12 +91,12 @@ def _ask_cuda() -> "list[dict[str, object]]":
     return gpus
 
 
-def _ask_nvml(gpus: "list[dict[str, object]]") -> None:
+def _query_nvml(gpus: "list[dict[str, object]]") -> None:
     import ctypes
 
     if gpus:
         ctypes.CDLL(None).alarm(_NVML_SECONDS)
-    _send(call="nvmlInit")  # for all of NVML's calls, none of which the task needs
+    _send(call="nvmlInit")  # one announcement covers all NVML calls, because the task needs none of them
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
         result = nvml.nvmlInit_v2()
@@ -105,7 +105,7 @@ def _ask_nvml(gpus: "list[dict[str, object]]") -> None:
     _send(nvml_init=result)
     count = ctypes.c_uint()
     if not result and not _call(nvml, "nvmlDeviceGetCount_v2", ctypes.byref(count)):
-        cards = [_ask_card(nvml, index) for index in range(count.value)]
+        cards = [_query_health(nvml, index) for index in range(count.value)]
         _send(health=cards)
         ordinals = {gpu["uuid"]: ordinal for ordinal, gpu in enumerate(gpus) if gpu["uuid"]}
         for card in cards:
@@ -116,7 +116,7 @@ def _ask_nvml(gpus: "list[dict[str, object]]") -> None:
 
 
 def _make_context(ordinal: int) -> "int | None":
-    """An ECC count lasts until the driver is reloaded, so only this tells whether the card still works."""
+    """An ECC count lasts until the driver is reloaded, so only creating a context shows if the GPU still works."""
     import ctypes
 
     ctypes.CDLL(None).alarm(_NVML_SECONDS)
@@ -127,39 +127,39 @@ def _make_context(ordinal: int) -> "int | None":
 
 
 def _call(nvml: object, name: str, *arguments: object) -> int:
-    """An older driver lacks some functions."""
+    """Call an NVML function. Returns -1 if the driver is too old to have it."""
     return int(getattr(nvml, name)(*arguments)) if hasattr(nvml, name) else -1
 
 
-def _ask_card(nvml: object, index: int) -> "dict[str, object]":
+def _query_health(nvml: object, index: int) -> "dict[str, object]":
     from ctypes import byref, c_uint, c_ulonglong, c_void_p, create_string_buffer
 
     card, results = c_void_p(), []
-    found = _call(nvml, "nvmlDeviceGetHandleByIndex_v2", index, byref(card))
-    if found:
-        return {"is_lost": found == _GPU_IS_LOST}
+    status = _call(nvml, "nvmlDeviceGetHandleByIndex_v2", index, byref(card))
+    if status:
+        return {"is_lost": status == _GPU_IS_LOST}
 
-    def answers(name: str, *arguments: object) -> bool:
+    def query(name: str, *arguments: object) -> bool:
         results.append(_call(nvml, f"nvmlDeviceGet{name}", card, *arguments))
         return not results[-1]
 
     health: dict[str, object] = {}
     uuid, errors, memory = create_string_buffer(_UUID_BYTES), c_ulonglong(), (c_ulonglong * 3)()
     corrected, uncorrected, pending, failed, mode, processes, mig = (c_uint() for _ in range(7))
-    if answers("UUID", uuid, _UUID_BYTES):
+    if query("UUID", uuid, _UUID_BYTES):
         health["uuid"] = uuid.value.decode("utf-8", "replace")
-    if answers("TotalEccErrors", _UNCORRECTED, _VOLATILE, byref(errors)):
+    if query("TotalEccErrors", _UNCORRECTED, _VOLATILE, byref(errors)):
         health["uncorrected_errors"] = errors.value
-    if answers("RemappedRows", byref(corrected), byref(uncorrected), byref(pending), byref(failed)):
+    if query("RemappedRows", byref(corrected), byref(uncorrected), byref(pending), byref(failed)):
         health.update(remap_pending=bool(pending.value), remap_failed=bool(failed.value))
-    if answers("MemoryInfo", memory):  # nvmlMemory_t: total, free, used
+    if query("MemoryInfo", memory):  # nvmlMemory_t: total, free, used
         health.update(total_mib=memory[0] >> 20, free_mib=memory[1] >> 20)
-    if answers("ComputeMode", byref(mode)):
+    if query("ComputeMode", byref(mode)):
         health["compute_mode"] = mode.value
-    if answers("MigMode", byref(mig), byref(pending)):
+    if query("MigMode", byref(mig), byref(pending)):
         health["is_in_mig_mode"] = bool(mig.value)
-    # With no room for the list, it only tells whether there are any.
-    if answers("ComputeRunningProcesses", byref(processes), None) or results[-1] == _INSUFFICIENT_SIZE:
+    # Without a buffer for the list, this call only reports whether any process is running.
+    if query("ComputeRunningProcesses", byref(processes), None) or results[-1] == _INSUFFICIENT_SIZE:
         health["has_processes"] = bool(results[-1] or processes.value)
     return {**health, "is_lost": _GPU_IS_LOST in results}
 
@@ -167,7 +167,7 @@ def _ask_card(nvml: object, index: int) -> "dict[str, object]":
 if __name__ == "__main__":
     end_with_parent()
     try:
-        _ask_nvml(_ask_cuda())
+        _query_nvml(_query_cuda())
     except Exception as error:  # noqa: BLE001  # the parent reports it as a failure of the probe
         _send(bug=f"{type(error).__name__}: {error}")
     _send(done=True)

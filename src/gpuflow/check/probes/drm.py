@@ -41,7 +41,7 @@ def _properties(path: str) -> dict[str, int]:
 
 
 def _render_gpus(vendor: str) -> list[Gpu]:
-    """The vendor's render nodes. One whose vendor cannot be read gets the benefit of the doubt."""
+    """The vendor's render nodes. A node whose vendor cannot be read is included."""
     names = {name for name in names_in("/sys/class/drm") + names_in("/dev/dri") if name.startswith("renderD")}
     return [
         Gpu("AMD GPU" if vendor == "amd" else "Intel GPU", node=f"/dev/dri/{name}")

@@ -1,6 +1,6 @@
 """Just enough of little-endian ELF64 to follow the loader. Only the parts asked for are read from disk.
 
-A file may be truncated or hostile: every size is checked, and every fault is an `ElfError`.
+A file may be truncated or hostile: every size is checked, and every failure raises `ElfError`.
 """
 
 from __future__ import annotations
@@ -89,7 +89,7 @@ class Elf:
     def read(self, offset: int, size: int) -> bytes:
         if not (0 <= size <= _MAX_TABLE_BYTES and 0 <= offset <= self._size - size):
             raise ElfError("a table is outside the file")
-        # Looking up symbols takes thousands of small reads, which lie close together.
+        # Blocks are cached, because symbol lookups make thousands of small reads that are close together.
         number, start = divmod(offset, _BLOCK_BYTES)
         if start + size > _BLOCK_BYTES:
             return self._read(offset, size)
@@ -142,7 +142,7 @@ class Elf:
         names = self.read(*sections[table[6]][4:6])
         defined, undefined = set(), set()
         for at, info, _, section, _, _ in self._table(SYMBOL, table[4], table[5] // SYMBOL.size):
-            name = names[at : at + 256].partition(b"\0")[0]  # CUDA's names are short; the bound is for bad files
+            name = names[at : at + 256].partition(b"\0")[0]  # CUDA's names are short; the limit is for corrupt files
             if section:
                 defined.add(name)
             elif name and info >> 4 != STB_WEAK:
@@ -167,4 +167,4 @@ class Elf:
             text, end, _ = self.read(offset, min(limit, self._size - offset)).partition(b"\0")
             if end:
                 return os.fsdecode(text)
-        raise ElfError("a string has no end")
+        raise ElfError("unterminated string")

@@ -1,4 +1,4 @@
-"""Compiled packages, held against the installed torch without importing them."""
+"""Compares compiled extension packages with the installed torch, without importing them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _MAX_SYMBOLS_SHOWN = 3
 def probe(modules: Iterable[str], torch: Framework, loader: Loader | None) -> tuple[Extension, ...]:
     directory = os.path.join(torch.path, "lib")
     names = [name for name in names_in(directory) if re.fullmatch(_TORCH_LIBRARY, name)]
-    # Debian and some builds of conda keep torch's libraries elsewhere, and then no symbol can be called missing.
+    # Debian and some conda builds keep torch's libraries elsewhere. In that case no symbol can be reported as missing.
     is_complete = set(names) >= set(_LARGEST_PROVIDERS)
     providers = [os.path.join(directory, name) for name in dict.fromkeys((*_LARGEST_PROVIDERS, *names)) if is_complete]
     packages = ((module, installed.find(module)) for module in modules)
@@ -37,35 +37,35 @@ def _read(module: str, package: Package, torch: Framework, providers: list[str],
     name, version = package.distribution(rf"{module}(_full)?") or (module, "")
     found = Extension(module, version, package.directory, requires_torch=package.pin(name, "torch"))
     compiled = EXTENSIONS[module]
-    # Of a module's files, Python takes the one whose ending it lists first.
+    # If a module has several files, Python imports the one whose suffix comes first in EXTENSION_SUFFIXES.
     by_stem = {
-        path[: -len(ending)]: path
-        for ending in reversed(EXTENSION_SUFFIXES)
-        for path in package.files(compiled.directory, f"({compiled.libraries}){re.escape(ending)}")
+        path[: -len(suffix)]: path
+        for suffix in reversed(EXTENSION_SUFFIXES)
+        for path in package.files(compiled.directory, f"({compiled.libraries}){re.escape(suffix)}")
     }
     paths = list(by_stem.values())
     if module == "bitsandbytes":
-        paths = _for_bitsandbytes(paths, package, torch)
-    else:  # torchcodec has one set for each FFmpeg, and all need the same of torch
+        paths = _bitsandbytes_library(paths, package, torch)
+    else:  # torchcodec has one set of libraries for each FFmpeg version, and all sets need the same symbols from torch
         paths = list({re.sub(r"\d\.so$", "", path): os.path.normpath(path) for path in paths}.values())
     absent = [Library(os.path.basename(path), module) for path in paths if not os.path.exists(path)]
     needed = loader.branch().load(paths, preloads=True) if loader else []
-    own = [path for path in runpath_closure(*paths) if path not in providers]
+    dependencies = [path for path in runpath_closure(*paths) if path not in providers]
     imports = {name for path in paths if providers for name in symbols.imports(path, _TORCH_SYMBOL)}
-    code = list(map(fatbin.architectures, paths))
+    architectures = [name for path in paths for name in fatbin.architectures(path)]
     return found._replace(
-        missing_symbols=symbols.undefined(imports, [*providers, *own])[:_MAX_SYMBOLS_SHOWN],
+        missing_symbols=symbols.undefined(imports, [*providers, *dependencies])[:_MAX_SYMBOLS_SHOWN],
         missing_libraries=(
             *absent,
             *(library for library in needed if library.path is None),
-            *(_absent_from_torch(paths, [*providers, *own]) if providers and torch.installer == "pip" else ()),
+            *(_absent_from_torch(paths, [*providers, *dependencies]) if providers and torch.installer == "pip" else ()),
         ),
-        architectures=tuple(dict.fromkeys(name for each in code for name in each)),
+        architectures=tuple(dict.fromkeys(architectures)),
     )
 
 
 def _absent_from_torch(paths: list[str], present: list[str]) -> list[Library]:
-    """Such as libc10_cuda.so, beside a build of torch for the CPU."""
+    """The torch libraries that these files need but that are missing, such as libc10_cuda.so in a CPU build."""
     absent: dict[str, Library] = {}
     for path in paths:
         try:
@@ -81,13 +81,17 @@ def _absent_from_torch(paths: list[str], present: list[str]) -> list[Library]:
     return list(absent.values())
 
 
-def _for_bitsandbytes(paths: list[str], package: Package, torch: Framework) -> list[str]:
-    """It has a library for each CUDA, and takes the nearest within torch's major. The path need not exist."""
+def _bitsandbytes_library(paths: list[str], package: Package, torch: Framework) -> list[str]:
+    """The library that bitsandbytes would load, which may not exist.
+
+    It ships one library for each CUDA version, and picks the nearest one within torch's CUDA major version.
+    """
     cuda = "".join(map(str, numbers(torch.cuda or "")[:2]))
     if torch.backend != "cuda" or not cuda:
         return []
-    chosen = os.environ.get("BNB_CUDA_VERSION")
-    exact = os.path.join(package.directory, f"libbitsandbytes_cuda{chosen or cuda}.so")
-    same_major = [] if chosen else [path for path in paths if f"_cuda{cuda[:2]}" in os.path.basename(path)]
-    is_built = bool(package.files("", r"libbitsandbytes.*\.so"))
-    return [max((path for path in same_major if path <= exact), default=min(same_major, default=exact))] * is_built
+    override = os.environ.get("BNB_CUDA_VERSION")
+    exact = os.path.join(package.directory, f"libbitsandbytes_cuda{override or cuda}.so")
+    same_major = [] if override else [path for path in paths if f"_cuda{cuda[:2]}" in os.path.basename(path)]
+    if not package.files("", r"libbitsandbytes.*\.so"):
+        return []
+    return [max((path for path in same_major if path <= exact), default=min(same_major, default=exact))]

@@ -1,6 +1,6 @@
 """The GPUs that a CUDA library has code for, from the headers in its `.nv_fatbin` section.
 
-NVIDIA does not document the layout. The tests compare the result with what real wheels are known to hold.
+NVIDIA does not document the layout. The tests compare the result with the known contents of real wheels.
 """
 
 from __future__ import annotations
@@ -19,13 +19,15 @@ _MAX_HEADERS = 20_000
 
 
 def architectures(path: str) -> tuple[str, ...]:
-    """Empty if unknown. `sm_90a` reads as `sm_90`, which runs on no fewer GPUs."""
+    """Empty if unknown. `sm_90a` is reported as `sm_90`, which runs on at least the same GPUs."""
     try:
         with Elf(path) as elf:
             found = {(_KINDS[kind], capability) for kind, capability in _entries(elf) if kind in _KINDS}
     except ElfError:
         return ()
-    return tuple(f"{kind}_{capability}" for kind, capability in sorted(found, key=lambda each: (each[0] != "sm", each)))
+    return tuple(
+        f"{kind}_{capability}" for kind, capability in sorted(found, key=lambda target: (target[0] != "sm", target))
+    )
 
 
 def _entries(elf: Elf) -> Iterator[tuple[int, int]]:

@@ -39,27 +39,27 @@ def names_in(directory: str) -> list[str]:
 
 
 def initial_variable(name: str) -> str | None:
-    """As this process was started with it. Where that is lost, as after `setproctitle`, its value now."""
+    """A variable's value when this process started, or its current value if `setproctitle` or the like erased that."""
     entries = [os.fsdecode(entry).partition("=") for entry in read_bytes("/proc/self/environ", 4 << 20).split(b"\0")]
     initial = {key: value for key, equals, value in entries if equals and key.isidentifier()}
     return (initial or os.environ).get(name)
 
 
 def mapped_libraries() -> list[str]:
-    """NVIDIA's libraries that this process holds already, through LD_PRELOAD or an earlier import."""
+    """NVIDIA's libraries that this process has already loaded, through LD_PRELOAD or an earlier import."""
     lines = read_bytes("/proc/self/maps", 16 << 20).splitlines()
     paths = {os.fsdecode(line[line.index(b"/") :]) for line in lines if b"/lib" in line}
     return sorted(path for path in paths if component(os.path.basename(path)) or "/libcuda.so" in path)
 
 
 def library_path() -> list[str]:
-    """LD_LIBRARY_PATH as the loader reads it: `;` separates too, and an empty entry is the working directory."""
+    """LD_LIBRARY_PATH as the loader reads it: `;` is also a separator, and an empty entry is the working directory."""
     value = os.environ.get("LD_LIBRARY_PATH")
     return [entry or "." for entry in value.replace(";", ":").split(":")] if value else []
 
 
 def try_device(path: str) -> DeviceNode:
-    """Open a device node and close it again. Only that shows a device cgroup at work."""
+    """Open a device node and close it again. Only opening it shows whether a device cgroup blocks it."""
     try:
         os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
     except OSError as error:

@@ -13,7 +13,7 @@ from .programs import is_this_python, python_of
 
 NODE_VARIABLE = "GPUFLOW_NODE"
 
-# The only variables that reach a report. None of them may ever hold a secret.
+# The only variables that reach a report. Never add one that could contain a secret.
 VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
     "NVIDIA_VISIBLE_DEVICES",
@@ -41,7 +41,7 @@ VARIABLES = (
     "JAX_PLATFORM_NAME",
 )
 
-# Variables whose mere presence tells the place, the most specific place first.
+# Variables whose presence identifies the platform. The most specific platform comes first.
 _PLACES = {
     "flyte": ("FLYTE_INTERNAL_EXECUTION_ID",),
     "metaflow": ("METAFLOW_CODE_URL", "METAFLOW_KUBERNETES_WORKLOAD"),
@@ -94,7 +94,7 @@ def local_ranks() -> int | None:
 
 
 def _slurm_tasks_here() -> int | None:
-    """From a list such as `2(x3),1`. The batch script is one process, whatever its list says."""
+    """From a list such as `2(x3),1`. A batch script is always a single process, regardless of that list."""
     env = os.environ
     if "SLURM_JOB_GPUS" in env and "SLURM_STEP_ID" not in env and "SLURM_STEP_GPUS" not in env:
         return 1 if "SLURM_TASKS_PER_NODE" in env else None

@@ -13,8 +13,8 @@ from .files import names_in, read_text
 
 class Package(NamedTuple):
     directory: str
-    distributions: dict[str, str]  # those beside it: normalised name -> its .dist-info directory
-    conda: dict[str, tuple[str, str]]  # those of its conda environment: name -> (version, build string)
+    distributions: dict[str, str]  # in the same directory: normalised name -> its .dist-info directory
+    conda: dict[str, tuple[str, str]]  # the packages in its conda environment: name -> (version, build string)
 
     def distribution(self, pattern: str) -> tuple[str, str] | None:
         """The name and version of the first distribution whose name matches."""
@@ -27,7 +27,7 @@ class Package(NamedTuple):
         return (self.distribution(pattern) or ("", ""))[1]
 
     def cudnn_extra(self, name: str) -> tuple[str, str]:
-        """The CUDA major and the least version of the wheel of cuDNN that a distribution's extra asks for, or ""."""
+        """The CUDA major and the minimum cuDNN version that a distribution's extra requires, or two empty strings."""
         match = re.search(r"(?m)^Requires-Dist: nvidia.cudnn.cu(\d+)[^;\n]*?[>=~]=([\d.]+)", self.metadata(name))
         return (match[1], match[2]) if match else ("", "")
 
@@ -35,12 +35,12 @@ class Package(NamedTuple):
         return read_text(os.path.join(self.distributions[name], "METADATA")) if name in self.distributions else ""
 
     def pin(self, name: str, requirement: str) -> str | None:
-        """The version to which a distribution holds another."""
+        """The exact version of `requirement` that the distribution `name` pins."""
         match = re.search(rf"^Requires-Dist: {requirement} ?\(?==([\w.]+)", self.metadata(name), re.MULTILINE)
         return match.group(1) if match else None
 
-    def has_lost(self, name: str, path: str) -> bool:
-        """Whether a file has another size than the distribution's own had. Two wheels can hold the same path."""
+    def differs_from_record(self, name: str, path: str) -> bool:
+        """Whether a file's size differs from the distribution's RECORD, as when another wheel has overwritten it."""
         relative = os.path.relpath(path, os.path.dirname(self.directory))
         record = read_text(os.path.join(self.distributions[name], "RECORD"))
         size = re.search(rf"^{re.escape(relative)},[^,]*,(\d+)", record, re.MULTILINE)
@@ -58,7 +58,7 @@ class Package(NamedTuple):
 
 
 def locate(module: str) -> str | None:
-    """A top-level package's directory. The working directory comes last: the task may have it on its path."""
+    """A top-level package's directory. The working directory is tried last, as it may be on the task's path."""
     try:
         spec = find_spec(module)
     except (ImportError, ValueError):  # in sys.modules without a spec, as a lazy or mock module is

@@ -31,25 +31,27 @@ class _File(NamedTuple):
 
 
 class Loader:
-    """One process's view: each name is resolved once, and the first answer holds for all who need it."""
+    """Simulates the loader in one process: each name is resolved once, and later requests get the same result."""
 
-    def __init__(self, mapped: Iterable[str] = (), falls_back_on_wheels: bool = True, also: Iterable[str] = ()) -> None:
-        """For what the loader misses, torch looks in NVIDIA's wheels, and a framework may `also` look elsewhere."""
-        self.files: list[str] = []  # all that were followed
+    def __init__(
+        self, mapped: Iterable[str] = (), falls_back_on_wheels: bool = True, extra_directories: Iterable[str] = ()
+    ) -> None:
+        """If the loader finds nothing, torch searches NVIDIA's wheels. A framework may search `extra_directories`."""
+        self.files: list[str] = []  # every file whose dependencies were followed
         self._seen: set[str] = set()
         self._truncated: dict[str, str] = {}  # by name
         self._machine: int | None = None
         self._python_rpath: tuple[str, ...] = ()
         python = self._open(os.path.realpath(sys.executable or ""), ())
         if python and python.links.runpath is None:
-            self._python_rpath = _directories(python.links.rpath, python.path)  # conda's, for its whole environment
+            self._python_rpath = _directories(python.links.rpath, python.path)  # conda's covers the environment
         self._cache = read_bytes("/etc/ld.so.cache", 16 << 20)
         self._wheel_directories = list(_wheel_directories())
-        self._fallbacks = [*(self._wheel_directories if falls_back_on_wheels else ()), *also]
-        self._loaded = [path for path in mapped if component(os.path.basename(path))]  # these need no finding
+        self._fallbacks = [*(self._wheel_directories if falls_back_on_wheels else ()), *extra_directories]
+        self._loaded = [path for path in mapped if component(os.path.basename(path))]  # these need no search
 
     def load(self, roots: Iterable[str], preloads: bool = False) -> list[Library]:
-        """The GPU libraries that these files bring in. With `preloads`, NVIDIA's wheels come before all else."""
+        """The GPU libraries that these files depend on. With `preloads`, NVIDIA's wheels are searched first."""
         opened = {os.path.basename(root): self._open(root, self._python_rpath) for root in roots}
         queue = deque(filter(None, opened.values()))
         libraries = [
@@ -60,7 +62,7 @@ class Loader:
         return libraries + self._follow(queue, preloads)
 
     def open_from(self, caller: str, names: Iterable[str], preloads: bool = False) -> list[Library]:
-        """The libraries that a file opens by name at run time, and those that they bring in."""
+        """The libraries that a file opens by name at run time, and their dependencies."""
         file = self._open(caller, self._python_rpath) or _File(caller, Links(), self._python_rpath)
         return self._follow(deque([file._replace(links=file.links._replace(needed=tuple(names)))]), preloads)
 
@@ -76,60 +78,62 @@ class Loader:
                     # Once a framework has had to fall back on the wheels, it loads all of them first.
                     preloads = preloads or library.found_via == PRELOADED
                 if found:
-                    # A wheel's renamed copy, such as libcudart-9335f6a2.so.12, also answers to its old name.
+                    # A wheel's renamed copy, such as libcudart-9335f6a2.so.12, also satisfies its original soname.
                     self._seen.add(found.links.soname or name)
                     queue.append(found)
         return libraries
 
     def branch(self) -> Loader:
-        """For a package that is imported after torch, so that each such package learns what it lacks itself."""
+        """A copy for a package that is imported after torch, so that every package reports its missing libraries."""
         branch = copy(self)
         branch.files, branch._seen = list(self.files), set(self._seen)
         return branch
 
     def copies_of(self, library: Library) -> list[str]:
-        """Each file that may turn out to provide its symbols."""
+        """Every file that may provide this library's symbols at run time."""
         path = str(library.path)
-        # CUDA 12 and 13 share some names, and a preloaded file of another name stands beside the real one.
-        is_settled = library.found_via in (LIBRARY_PATH, LOADED) and os.path.basename(path).startswith(library.name)
-        others = () if is_settled else (os.path.join(directory, library.name) for directory in self._wheel_directories)
+        # CUDA 12 and 13 share some names, and a file preloaded under another name does not replace the real one.
+        is_certain = library.found_via in (LIBRARY_PATH, LOADED) and os.path.basename(path).startswith(library.name)
+        others = () if is_certain else (os.path.join(directory, library.name) for directory in self._wheel_directories)
         return [path, *filter(os.path.isfile, others), *self._loaded]
 
-    def _resolve(self, name: str, needer: _File, preloads: bool) -> tuple[Library | None, _File | None]:
+    def _resolve(self, name: str, dependent: _File, preloads: bool) -> tuple[Library | None, _File | None]:
         if name in self._seen or "/" in name:
             return None, None
         self._seen.add(name)
-        rpath = needer.inherited_rpath
-        if needer.links.runpath is None:
-            rpath = (*_directories(needer.links.rpath, needer.path), *rpath)
-        needed_by = os.path.basename(needer.path)
-        if not component(name):  # followed only if it is the framework's own
-            found = self._open(os.path.join(_own_directory(needer.path), name), rpath)
+        rpath = dependent.inherited_rpath
+        if dependent.links.runpath is None:
+            rpath = (*_directories(dependent.links.rpath, dependent.path), *rpath)
+        needed_by = os.path.basename(dependent.path)
+        if not component(name):  # not a GPU library, so it is followed only if the framework ships it
+            found = self._open(os.path.join(_bundled_library_directory(dependent.path), name), rpath)
             truncated = None if found else self._truncated.get(name)
             return Library(name, needed_by, truncated=truncated) if truncated else None, found
-        for via, path in self._candidates(name, needer, rpath, preloads):
+        for via, path in self._candidates(name, dependent, rpath, preloads):
             found = self._open(path, rpath)
             if found:
-                library = Library(name, needed_by, os.path.normpath(path), via)
-                own = self._first(name, self._wheel_directories) if via in (LIBRARY_PATH, LOADED) else None
-                return (shadowing.compare(library, own, needer.path) if own else library), found
+                library = Library(name, needed_by, path=os.path.normpath(path), found_via=via)
+                wheel_copy = self._find_in(name, self._wheel_directories) if via in (LIBRARY_PATH, LOADED) else None
+                return (shadowing.compare(library, wheel_copy, dependent.path) if wheel_copy else library), found
         truncated = self._truncated.get(name)
-        elsewhere = self._first(name, (*self._wheel_directories, *_toolkit_directories()))
+        elsewhere = self._find_in(name, (*self._wheel_directories, *_toolkit_directories()))
         directory = elsewhere and os.path.dirname(elsewhere)
         return Library(name, needed_by, elsewhere=directory, truncated=truncated), None
 
-    def _candidates(self, name: str, needer: _File, rpath: Iterable[str], preloads: bool) -> Iterator[tuple[str, str]]:
+    def _candidates(
+        self, name: str, dependent: _File, rpath: Iterable[str], preloads: bool
+    ) -> Iterator[tuple[str, str]]:
         def inside(via: str, directories: Iterable[str]) -> Iterator[tuple[str, str]]:
             return ((via, os.path.join(directory, name)) for directory in directories)
 
         stem = name.partition(".so")[0]
-        for path in self._loaded:  # libcudart.so.12.4.127 answers to libcudart.so.12
+        for path in self._loaded:  # libcudart.so.12.4.127 satisfies libcudart.so.12
             if os.path.basename(path).startswith(name) or os.path.basename(path) == f"{stem}.so":
                 yield LOADED, path
         yield from inside(PRELOADED, self._wheel_directories if preloads else ())
-        yield from inside("RPATH", rpath if needer.links.runpath is None else ())
+        yield from inside("RPATH", rpath if dependent.links.runpath is None else ())
         yield from inside(LIBRARY_PATH, library_path())
-        yield from inside("RUNPATH", _directories(needer.links.runpath, needer.path))
+        yield from inside("RUNPATH", _directories(dependent.links.runpath, dependent.path))
         yield from (("ld.so.cache", path) for path in _cached(self._cache, name))
         multiarch = f"{os.uname().machine}-linux-gnu"
         yield from inside(
@@ -138,7 +142,7 @@ class Loader:
         )
         yield from inside(PRELOADED, self._fallbacks)
 
-    def _first(self, name: str, directories: Iterable[str]) -> str | None:
+    def _find_in(self, name: str, directories: Iterable[str]) -> str | None:
         return next(
             (path for path in (os.path.join(directory, name) for directory in directories) if self._open(path, ())),
             None,
@@ -158,7 +162,7 @@ class Loader:
 
 
 def runpath_closure(*roots: str) -> dict[str, tuple[str, ...]]:
-    """These files and the libraries that they find by RPATH or RUNPATH, each with its own such directories."""
+    """Map these files, and all libraries reachable by RPATH or RUNPATH, to their RPATH or RUNPATH directories."""
     found: dict[str, tuple[str, ...]] = {}
     queue = deque(roots)
     while queue and len(found) < _MAX_FILES:
@@ -167,12 +171,16 @@ def runpath_closure(*roots: str) -> dict[str, tuple[str, ...]]:
             with suppress(ElfError), Elf(path) as elf:
                 links = elf.links()
                 found[path] = _directories(links.runpath or links.rpath, path)
-                queue += (os.path.normpath(os.path.join(each, name)) for each in found[path] for name in links.needed)
+                queue += (
+                    os.path.normpath(os.path.join(directory, name))
+                    for directory in found[path]
+                    for name in links.needed
+                )
     return found
 
 
-def _own_directory(path: str) -> str:
-    """torch/_C.so keeps its libraries in torch/lib; those keep theirs beside them."""
+def _bundled_library_directory(path: str) -> str:
+    """The libraries of torch/_C.so are in torch/lib. Those of any other file are in the same directory as it."""
     directory = os.path.dirname(path)
     return os.path.join(directory, "lib") if os.path.basename(directory) == "torch" else directory
 
@@ -180,7 +188,7 @@ def _own_directory(path: str) -> str:
 def _directories(search_path: str | None, owner: str) -> tuple[str, ...]:
     # conda links its libraries into site-packages, so $ORIGIN is tried with the link and with its target.
     origins = dict.fromkeys((os.path.dirname(owner), os.path.dirname(os.path.realpath(owner)))) if search_path else ()
-    entries = dict.fromkeys((search_path or "").split(":"))  # TensorFlow's repeat many times
+    entries = dict.fromkeys((search_path or "").split(":"))  # TensorFlow's has many duplicates
     return tuple(
         entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for origin in origins for entry in entries
     )

@@ -1,4 +1,4 @@
-"""The job's extent, and the interfaces that NCCL could use. No socket is opened."""
+"""Whether the job spans several nodes, and the interfaces that NCCL could use. No socket is opened."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def probe() -> Network:
     return Network(
         spans_nodes=_spans_nodes(),
         has_process_group=any(map(os.environ.get, _RENDEZVOUS)),
-        # Not /sys/class/net, which may be that of another network namespace.
+        # /sys/class/net is not used, because it may belong to another network namespace.
         interfaces=tuple(line.partition(":")[0].strip() for line in read_text("/proc/net/dev").splitlines()[2:]),
         active_ports=tuple(
             f"{device}:{port}"
@@ -41,6 +41,6 @@ def _spans_nodes() -> bool:
     if nodes is not None:
         return nodes > 1
     world = host.first_number(["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]) or 1
-    # PyTorchJob gives each pod a rank, and no local one.
-    is_own_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "LOCAL_RANK" not in os.environ
-    return world > (host.local_ranks() or (1 if is_own_pod else world))
+    # PyTorchJob gives each pod a rank, but no local rank.
+    is_one_rank_per_pod = "KUBERNETES_SERVICE_HOST" in os.environ and "LOCAL_RANK" not in os.environ
+    return world > (host.local_ranks() or (1 if is_one_rank_per_pod else world))

@@ -1,4 +1,4 @@
-"""NVIDIA's driver, as the task will meet it."""
+"""NVIDIA's driver, as the task will see it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _NIX_DRIVER = "/run/opengl-driver/lib"
 _PAUSE_SECONDS = 1.0
 OTHER_DEVICES = ("/dev/dxg", "/dev/nvhost-gpu", "/dev/nvgpu")
 
-# Where platforms put the host's driver without telling the loader.
+# Directories where platforms put the host's driver without adding it to the library path.
 _DRIVER_DIRS = (
     "/usr/local/nvidia/lib64",  # GKE
     "/usr/local/nvidia/lib",
@@ -39,55 +39,59 @@ _DRIVER_DIRS = (
 
 
 def start(expected: Expectation, mapped: Sequence[str], waits: bool, deadline: float) -> Callable[[], Nvidia]:
-    """Start the driver's process, and return the rest of the probe."""
-    # Listed first: as root, cuInit creates /dev/nvidiactl even where there is no driver.
+    """Start the child process that queries the driver, and return a function that finishes the probe."""
+    # List the device nodes first, because as root, cuInit creates /dev/nvidiactl even where there is no driver.
     paths = [f"/dev/{name}" for name in names_in("/dev") if re.fullmatch(r"nvidia(\d+|ctl|-uvm)", name)]
-    # Once a process has loaded a libcuda, by whatever path, that one answers to the name.
+    # Once a process has loaded a libcuda, from any path, later lookups by name return that copy.
     library = next((path for path in mapped if "/libcuda.so" in path and os.path.isfile(path)), _LIBCUDA)
     first = child.start(driver_script, [library])
 
-    def rest() -> Nvidia:
-        seen, used = _answers(first.outcome(deadline)), library
-        if seen.load_error:
-            used = _in_runpath() or library
-        seen = _settled(seen, used, deadline, is_new=used != library, waits=waits)
-        return _probe(seen, used, paths, expected, deadline)
+    def finish() -> Nvidia:
+        result, used_library = _parse_outcome(first.outcome(deadline)), library
+        if result.load_error:
+            used_library = _libcuda_in_runpath() or library
+        result = _with_retries(result, used_library, deadline, is_new_library=used_library != library, waits=waits)
+        return _add_details(result, used_library, paths, expected, deadline)
 
-    return rest
+    return finish
 
 
 def again(before: Nvidia, env: Mapping[str, str], deadline: float) -> Nvidia:
-    """The driver's answers through the library of an earlier probe."""
+    """Query the driver again, through the libcuda that an earlier probe used."""
     library = before.library or _LIBCUDA
-    seen = _settled(_answers(child.start(driver_script, [library], env).outcome(deadline)), library, deadline, env=env)
-    if seen.gpus or seen.stopped_by:
-        return seen
-    return seen._replace(nodes=tuple(try_device(node.path) for node in before.nodes if not node.path[-1].isdigit()))
+    result = _with_retries(
+        _parse_outcome(child.start(driver_script, [library], env).outcome(deadline)), library, deadline, env=env
+    )
+    if result.gpus or result.stopped_by:
+        return result
+    return result._replace(nodes=tuple(try_device(node.path) for node in before.nodes if not node.path[-1].isdigit()))
 
 
-def _settled(
-    seen: Nvidia,
+def _with_retries(
+    result: Nvidia,
     library: str,
     deadline: float,
     *,
-    is_new: bool = False,
+    is_new_library: bool = False,
     waits: bool = False,
     env: Mapping[str, str] | None = None,
 ) -> Nvidia:
-    """cuInit fails now and then on a sound node, and with 802 until the node's fabric manager is ready."""
-    tries_again = is_new or seen.init not in (None, 0, STUB) or (seen.stopped_in == "cuInit" and seen.init is None)
-    while tries_again and time.monotonic() < deadline:
+    """cuInit occasionally fails on a healthy node, and returns 802 until the node's fabric manager is ready."""
+    should_retry = (
+        is_new_library or result.init not in (None, 0, STUB) or (result.stopped_in == "cuInit" and result.init is None)
+    )
+    while should_retry and time.monotonic() < deadline:
         outcome = child.start(driver_script, [library], env).outcome(deadline)
         if outcome.stopped_by == child.TIMEOUT:
             break
-        seen = _answers(outcome)
-        tries_again = waits and seen.init == NOT_READY and time.monotonic() + _PAUSE_SECONDS < deadline
-        time.sleep(_PAUSE_SECONDS if tries_again else 0)
-    return seen
+        result = _parse_outcome(outcome)
+        should_retry = waits and result.init == NOT_READY and time.monotonic() + _PAUSE_SECONDS < deadline
+        time.sleep(_PAUSE_SECONDS if should_retry else 0)
+    return result
 
 
-def _in_runpath() -> str | None:
-    """A libcuda that the installed GPU libraries find by their own RUNPATH, as all of Nix's do."""
+def _libcuda_in_runpath() -> str | None:
+    """A libcuda that the installed GPU libraries find through their RUNPATH, as all Nix packages do."""
     from ..packages import GPU_LIBRARIES, modules_of
     from .installed import locate
     from .loader import runpath_closure
@@ -99,56 +103,60 @@ def _in_runpath() -> str | None:
     ]
     searched = [directory for found in runpath_closure(*files).values() for directory in found]
     is_nix = os.path.realpath(sys.executable or "").startswith("/nix/store/")
-    return next(iter(_copies_in([*searched, _NIX_DRIVER] if is_nix else searched)), None)
+    return next(iter(_libcuda_copies_in([*searched, _NIX_DRIVER] if is_nix else searched)), None)
 
 
-def _probe(seen: Nvidia, library: str, paths: list[str], expected: Expectation, deadline: float) -> Nvidia:
+def _add_details(result: Nvidia, library: str, paths: list[str], expected: Expectation, deadline: float) -> Nvidia:
     version = re.search(r"NVRM version:.*?\s(\d+\.\d+(\.\d+)?)\s", read_text("/proc/driver/nvidia/version"))
-    seen = seen._replace(
+    result = result._replace(
         nodes=tuple(map(DeviceNode, paths)),
         kernel_version=version.group(1) if version else None,
-        library_path_entry=_path_entry_of(seen.library),
+        library_path_entry=_path_entry_of(result.library),
     )
-    if seen.stopped_by and seen.stopped_in != "nvmlInit":
-        return seen
-    if seen.init is not None and _MASK in os.environ and len(seen.gpus) < max(expected.needed, host.local_ranks() or 0):
+    if result.stopped_by and result.stopped_in != "nvmlInit":
+        return result
+    if (
+        result.init is not None
+        and _MASK in os.environ
+        and len(result.gpus) < max(expected.needed, host.local_ranks() or 0)
+    ):
         env = {name: value for name, value in os.environ.items() if name != _MASK}
-        unmasked = _answers(child.start(driver_script, [library], env).outcome(deadline))
-        seen = seen._replace(unmasked=unmasked.gpus if unmasked.gpus or not unmasked.stopped_by else None)
-    if any(map(_is_in_use, seen.health)):
+        unmasked = _parse_outcome(child.start(driver_script, [library], env).outcome(deadline))
+        result = result._replace(unmasked=unmasked.gpus if unmasked.gpus or not unmasked.stopped_by else None)
+    if any(map(_is_in_use, result.health)):
         has_mps = "CUDA_MPS_PIPE_DIRECTORY" in os.environ or os.path.exists(_MPS_PIPES)
-        seen = seen._replace(has_mps=has_mps, is_open_in_job=_is_open_in_job())
-    if seen.gpus:
-        return seen
-    # Opening a node wakes its GPU, which takes seconds, so this waits until something is known to be wrong.
+        result = result._replace(has_mps=has_mps, is_open_in_job=_is_open_in_job())
+    if result.gpus:
+        return result
+    # Opening a node wakes its GPU, which takes seconds, so do that only when no GPU was found.
     directories = dict.fromkeys(filter(None, (expected.driver_library_dir, *_DRIVER_DIRS)))
-    copies = _copies_in(directories)
-    distinct = set(map(os.path.realpath, (*copies, *_copies_in(library_path()))))
-    return seen._replace(
+    copies = _libcuda_copies_in(directories)
+    distinct = set(map(os.path.realpath, (*copies, *_libcuda_copies_in(library_path()))))
+    return result._replace(
         nodes=tuple(map(try_device, paths)),
         other_libraries=copies,
-        has_second_library=bool(seen.library and distinct - {seen.library}),
+        has_second_library=bool(result.library and distinct - {result.library}),
         on_pci_bus=_on_pci_bus(),
         has_other_device=any(map(os.path.exists, OTHER_DEVICES)),
     )
 
 
-def _copies_in(directories: Iterable[str]) -> tuple[str, ...]:
+def _libcuda_copies_in(directories: Iterable[str]) -> tuple[str, ...]:
     paths = (os.path.join(directory, _LIBCUDA) for directory in directories)
     return tuple(path for path in paths if os.path.isfile(path) and os.path.getsize(path))
 
 
-def _answers(outcome: child.Outcome) -> Nvidia:
-    said: dict[str, Any] = {}
+def _parse_outcome(outcome: child.Outcome) -> Nvidia:
+    fields: dict[str, Any] = {}
     for message in outcome.messages:
-        said.update(message)
-    if "bug" in said or "call" not in said:
-        raise RuntimeError(said.get("bug") or f"its process did not start ({outcome.stopped_by})")
-    said["gpus"] = tuple(Gpu(**gpu) for gpu in said.get("gpus", ()))
-    said["health"] = tuple(GpuHealth(**card) for card in said.get("health", ()))
+        fields.update(message)
+    if "bug" in fields or "call" not in fields:
+        raise RuntimeError(fields.get("bug") or f"the child process did not start ({outcome.stopped_by})")
+    fields["gpus"] = tuple(Gpu(**gpu) for gpu in fields.get("gpus", ()))
+    fields["health"] = tuple(GpuHealth(**card) for card in fields.get("health", ()))
     if outcome.stopped_by:
-        said.update(stopped_in=said["call"], stopped_by=outcome.stopped_by)
-    return Nvidia(**{name: said[name] for name in Nvidia._fields if name in said})
+        fields.update(stopped_in=fields["call"], stopped_by=outcome.stopped_by)
+    return Nvidia(**{name: fields[name] for name in Nvidia._fields if name in fields})
 
 
 def _is_in_use(card: GpuHealth) -> bool:
@@ -156,7 +164,7 @@ def _is_in_use(card: GpuHealth) -> bool:
 
 
 def _is_open_in_job() -> bool:
-    """NVML names processes by the host's ids, so in a container it cannot tell the job's own."""
+    """Whether this user has a GPU open. NVML reports host PIDs, so it cannot identify a container's processes."""
     for process in (f"/proc/{name}" for name in names_in("/proc") if name.isdecimal()):
         for descriptor in (f"{process}/fd/{name}" for name in names_in(f"{process}/fd")):
             with suppress(OSError):
@@ -167,8 +175,8 @@ def _is_open_in_job() -> bool:
 
 
 def _path_entry_of(library: str | None) -> str | None:
-    holders = (entry for entry in library_path() if os.path.realpath(os.path.join(entry, _LIBCUDA)) == library)
-    return next(holders, None)
+    entries = (entry for entry in library_path() if os.path.realpath(os.path.join(entry, _LIBCUDA)) == library)
+    return next(entries, None)
 
 
 def _on_pci_bus() -> bool:

@@ -1,4 +1,4 @@
-"""`--deep`: one small computation on each GPU. It runs as a script, in a process of its own."""
+"""`--deep`: one small computation on each GPU. This module runs as a script in a separate process."""
 
 import marshal
 import os
@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, Callable, List
 
 Jobs = List[Callable[[], Any]]  # one for each GPU; each returns the sum of the product of two 2x2 matrices of ones
-_RIGHT_ANSWER = 8
+_EXPECTED_SUM = 8
 # y = MatMul(x, x) on float tensors, in ONNX's protobuf encoding: IR version 7, the graph, and operator set 13.
 _ONNX_MODEL = (
     b'\x08\x07:\x2c\n\x11\n\x01x\n\x01x\x12\x01y"\x06MatMul\x12\x01g'
@@ -68,11 +68,11 @@ def _onnxruntime() -> Jobs:
     def compute(index: int) -> Any:
         session = ort.InferenceSession(_ONNX_MODEL, providers=[(provider, {"device_id": index})])
         if provider not in session.get_providers():
-            raise RuntimeError("its CUDA provider did not load, so the session runs on the CPU")
+            raise RuntimeError("the CUDA provider did not load, so the session runs on the CPU")
         session.disable_fallback()
         return session.run(None, {"x": numpy.ones((2, 2), "float32")})[0].sum()
 
-    return [partial(compute, index) for index in range(int(sys.argv[4]))]  # it cannot count the GPUs itself
+    return [partial(compute, index) for index in range(int(sys.argv[4]))]  # onnxruntime cannot count GPUs
 
 
 def _send(**message: object) -> None:
@@ -88,14 +88,14 @@ def _attempt(gpu: "int | None", action: Callable[[], None]) -> None:
 
 def _run(gpu: int, job: Callable[[], Any]) -> None:
     answer = float(job())
-    _send(gpu=gpu, error=None if answer == _RIGHT_ANSWER else f"it computed {answer}, not {_RIGHT_ANSWER}")
+    _send(gpu=gpu, error=None if answer == _EXPECTED_SUM else f"the GPU computed {answer} instead of {_EXPECTED_SUM}")
 
 
 def _run_all() -> None:
     frameworks = {"torch": _torch, "tensorflow": _tensorflow, "jax": _jax, "onnxruntime": _onnxruntime}
     jobs = frameworks.get(sys.argv[2], _cupy)()
     if not jobs:
-        _send(gpu=None, error="it sees no GPU")
+        _send(gpu=None, error="the framework found no GPU")
     for gpu, job in enumerate(jobs):
         _attempt(gpu, partial(_run, gpu, job))
 

@@ -30,14 +30,14 @@ def python_of(command: Sequence[str]) -> str | None:
 
 
 def pythons_for(command: Sequence[str]) -> list[str]:
-    """Those that the job is likeliest to use, in that order."""
-    own = python_of(command)
-    return [own] if own else list(filter(None, map(which, ("python", "python3"))))
+    """The Pythons that the job may use, most likely first."""
+    python = python_of(command)
+    return [python] if python else list(filter(None, map(which, ("python", "python3"))))
 
 
 def is_this_python(python: str | None) -> bool:
     if not python or not sys.executable:
         return False
-    # A virtual environment's python is a link to its base's, so the directory has to agree as well.
+    # A virtual environment's python is a link to the base interpreter, so the directories must match too.
     directories = {os.path.realpath(os.path.dirname(path)) for path in (python, sys.executable)}
     return len(directories) == 1 and os.path.realpath(python) == os.path.realpath(sys.executable)

@@ -1,4 +1,4 @@
-"""Comparing a library from LD_LIBRARY_PATH with the wheel's own copy, which it hides."""
+"""Comparing a library from LD_LIBRARY_PATH with the wheel's copy, which it shadows."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ from .elf import Elf, ElfError, Symbols
 _MAX_SYMBOLS_SHOWN = 3
 
 
-def compare(library: Library, own_copy: str, needer: str) -> Library:
+def compare(library: Library, wheel_copy: str, dependent: str) -> Library:
     path = str(library.path)
-    if os.path.samefile(path, own_copy):
+    if os.path.samefile(path, wheel_copy):
         return library
-    library = library._replace(hides=own_copy)
+    library = library._replace(hides=wheel_copy)
     try:
-        # A wheel's file carries no version, but a library only ever gains symbols within one soname.
-        lacking = _symbols(own_copy).defined - _symbols(path).defined
-        missing = sorted(lacking & _symbols(needer).undefined) if lacking else []
+        # A wheel's file has no version number. Within one soname, symbols are only added, so missing ones mean older.
+        only_in_wheel = _symbols(wheel_copy).defined - _symbols(path).defined
+        missing = sorted(only_in_wheel & _symbols(dependent).undefined) if only_in_wheel else []
     except ElfError:
         return library
     return library._replace(
-        is_older=bool(lacking), missing_symbols=tuple(map(os.fsdecode, missing[:_MAX_SYMBOLS_SHOWN]))
+        is_older=bool(only_in_wheel), missing_symbols=tuple(map(os.fsdecode, missing[:_MAX_SYMBOLS_SHOWN]))
     )
 
 

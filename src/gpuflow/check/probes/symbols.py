@@ -1,4 +1,4 @@
-"""Whether the loader can bind a library's symbols, from the GNU hash tables that it uses itself.
+"""Whether the loader can bind a library's symbols, using the same GNU hash tables as the loader.
 
 torch's libraries have tens of megabytes of symbols, so only the entries that are asked for are read.
 """
@@ -19,12 +19,12 @@ _PREFIX_BYTES = 24
 _MAX_CHAIN = 1000
 
 
-def imports(path: str, start: bytes) -> list[str]:
-    """The symbols that a file cannot load without, of those whose names start with a pattern. Empty if unknown."""
-    matches = re.compile(start).match
+def imports(path: str, pattern: bytes) -> list[str]:
+    """The symbols that a file requires in order to load and whose names start with `pattern`. Empty if unknown."""
+    matches = re.compile(pattern).match
     try:
         with Elf(path) as elf:
-            # The linker puts the symbols that a file needs before those that it hashes.
+            # The linker puts a file's undefined symbols before the hashed ones.
             table = elf.read(elf.table_offset(DT_SYMTAB), _HashTable(elf).first_symbol * SYMBOL.size)
             strings = elf.table_offset(DT_STRTAB)
             offsets = [strings + row[0] for row in SYMBOL.iter_unpack(table) if not row[3] and row[1] >> 4 != STB_WEAK]
@@ -34,7 +34,7 @@ def imports(path: str, start: bytes) -> list[str]:
 
 
 def undefined(names: Iterable[str], providers: Iterable[str]) -> tuple[str, ...]:
-    """Those that no provider has. Empty if one cannot be read, since it may have any of them."""
+    """The symbols that no provider defines. Empty if a provider is unreadable, because it may define any of them."""
     wanted = {name: _gnu_hash(name) for name in names}
     try:
         for path in providers:
@@ -63,7 +63,7 @@ class _HashTable:
         self._chains_at = self._buckets_at + (self._bucket_count - self.first_symbol) * _WORD.size
 
     def has(self, value: int) -> bool:
-        """Names are not compared: a collision can only hide a fault, never make one up."""
+        """Only hashes are compared. A collision can hide a missing symbol, but cannot cause a false report."""
         first = self._word(self._buckets_at, value % self._bucket_count) if self._bucket_count else 0
         if not first:
             return False
@@ -73,7 +73,7 @@ class _HashTable:
                 return True
             if entry & 1:  # the end of its chain
                 return False
-        raise ElfError("a hash chain has no end")
+        raise ElfError("unterminated hash chain")
 
     def _word(self, table: int, index: int) -> int:
         return int.from_bytes(self._elf.read(table + index * _WORD.size, _WORD.size), "little")

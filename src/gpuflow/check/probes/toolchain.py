@@ -13,13 +13,13 @@ from ..facts import Toolchain
 from .files import read_text
 from .programs import which
 
-# Beside nvcc's `bin` directory. The second is conda's.
+# Relative to the parent of nvcc's `bin` directory. The second is conda's layout.
 _VERSION_HEADERS = ("include/cuda.h", "targets/*/include/cuda.h")
 
 
 def probe(packages: Sequence[str]) -> Toolchain:
     nvcc = _cuda_tool("nvcc")
-    # Debian's own scheme names a directory under /usr/local, which Triton passes over too.
+    # Debian's default scheme points under /usr/local, so use posix_prefix, as Triton does.
     header = os.path.join(sysconfig.get_paths("posix_prefix")["include"], "Python.h")
     return Toolchain(
         packages=tuple(packages),
@@ -32,7 +32,7 @@ def probe(packages: Sequence[str]) -> Toolchain:
 
 
 def _cuda_tool(name: str) -> str | None:
-    """In the order of `torch.utils.cpp_extension`, and then where XLA and FlashInfer also look."""
+    """Search in the same order as `torch.utils.cpp_extension`, and then where XLA and FlashInfer also search."""
     homes = filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")))
     xla = re.findall(r"--xla_gpu_cuda_data_dir=(\S+)", os.environ.get("XLA_FLAGS", ""))
     wheels = (path for entry in sys.path for path in glob.glob(os.path.join(glob.escape(entry), "nvidia/*")))

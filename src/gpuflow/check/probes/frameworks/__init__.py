@@ -10,7 +10,7 @@ from ...facts import Framework
 from ...packages import ONNXRUNTIME, modules_of
 from .. import installed
 
-_READERS = {"torch": "pytorch", "rapids": "cupy"}  # the others' modules have the framework's name
+_READERS = {"torch": "pytorch", "rapids": "cupy"}  # every other reader module is named after its framework
 
 
 def probe(expected: Expectation, mapped: Sequence[str]) -> tuple[Framework, ...]:
@@ -19,10 +19,10 @@ def probe(expected: Expectation, mapped: Sequence[str]) -> tuple[Framework, ...]
         package = next(filter(None, map(installed.find, modules_of([name]))), None)
         if package:  # each import counts towards the check's start-up time
             found += import_module(f".{_READERS.get(name, name)}", __name__).read(package, mapped)
-    is_wanted = ONNXRUNTIME in (expected.framework, *expected.packages)
-    return tuple(each for each in found if is_wanted or not _is_helper(each))
+    expects_onnxruntime = ONNXRUNTIME in (expected.framework, *expected.packages)
+    return tuple(framework for framework in found if expects_onnxruntime or not _is_cpu_onnxruntime(framework))
 
 
-def _is_helper(found: Framework) -> bool:
-    """Many packages bring a plain onnxruntime along, and mean it to run on the CPU."""
+def _is_cpu_onnxruntime(found: Framework) -> bool:
+    """Many packages depend on the plain onnxruntime, and intend it to run on the CPU."""
     return found.name == ONNXRUNTIME and found.backend in ("cpu", None) and "onnxruntime-gpu" not in found.parts

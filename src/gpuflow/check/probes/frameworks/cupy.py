@@ -17,18 +17,22 @@ def read(package: Package, mapped: Sequence[str]) -> list[Framework]:
     module = os.path.basename(package.directory)
     if module != "cupy":
         name, version = package.distribution(rf"{module}(_cu\d+)?") or ("", "")
-        return [_for_cuda(Framework("rapids", version, package.directory, package.installer(module)), name, package)]
+        return [
+            _with_cuda_version(
+                Framework("rapids", version, package.directory, package.installer(module)), name, package
+            )
+        ]
     name, version = package.distribution(r"(amd_)?cupy(_cuda\w+|_rocm\w*)?") or ("", "")
     found = Framework("cupy", version, package.directory, package.installer("cupy", "cupy-core"))
     if "rocm" in name or "amd" in name:
         return [found._replace(backend="rocm")]
-    found = _for_cuda(found, name, package)
+    found = _with_cuda_version(found, name, package)
     is_for_any_minor = re.fullmatch(r"cupy_cuda\d\dx", name)
     return [found._replace(libraries=tuple(_nvrtc(package, str(found.cuda), mapped))) if is_for_any_minor else found]
 
 
-def _for_cuda(found: Framework, distribution: str, package: Package) -> Framework:
-    """A wheel has its CUDA major in its name. A conda package follows its environment's."""
+def _with_cuda_version(found: Framework, distribution: str, package: Package) -> Framework:
+    """A wheel has its CUDA major version in its name. A conda package uses its environment's CUDA version."""
     in_name = re.search(r"_cu(?:da)?(\d\d)", distribution)
     if in_name:
         return found._replace(backend="cuda", cuda=in_name.group(1), installer="pip")
@@ -39,14 +43,15 @@ def _for_cuda(found: Framework, distribution: str, package: Package) -> Framewor
 
 
 def _nvrtc(package: Package, major: str, mapped: Sequence[str]) -> list[Library]:
-    """From CuPy 14 on, NVIDIA's cuda-pathfinder searches. It tries more places than the loader, and either major."""
+    """CuPy 14 and later use cuda-pathfinder, which searches more places than the loader, for CUDA 12 or 13."""
     has_pathfinder = "pathfinder" in package.text("_environment.py")
     variables = ("CONDA_PREFIX", "CUDA_PATH", "CUDA_HOME") if has_pathfinder else ()
     homes = filter(None, (sys.prefix, *map(os.environ.get, variables)))
     directories = [os.path.join(home, name) for home in homes for name in ("lib64", "lib")]
     attempts = [
-        Loader(mapped, has_pathfinder, directories).open_from(package.directory, names, has_pathfinder)
-        for each in dict.fromkeys((major, "12", "13") if has_pathfinder else (major,))
-        for names in [sonames(["nvrtc"], each)]
+        Loader(mapped, falls_back_on_wheels=has_pathfinder, extra_directories=directories).open_from(
+            package.directory, sonames(["nvrtc"], candidate), preloads=has_pathfinder
+        )
+        for candidate in dict.fromkeys((major, "12", "13") if has_pathfinder else (major,))
     ]
     return next((found for found in attempts if found and found[0].path), attempts[0])

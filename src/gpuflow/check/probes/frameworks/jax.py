@@ -1,4 +1,4 @@
-"""JAX. Its GPU support is a plug-in, which gives way to the CPU if it cannot ask each CUDA library for its version."""
+"""JAX. Its GPU support is a plug-in, which falls back to the CPU unless it can query each CUDA library's version."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from ...libraries import sonames
 from .. import installed
 from ..files import read_text
 from ..installed import Package
-from ..library_versions import with_least_cudnn
+from ..library_versions import flag_old_cudnn
 from ..loader import Loader
 
 _PLUGINS = r"jax_\w+_(pjrt|plugin)|intel_extension_for_openxla"
-_ASKED_FOR_VERSIONS = ("cudart", "cufft", "cupti", "cublas", "cusparse")
+_VERSION_CHECKED = ("cudart", "cufft", "cupti", "cublas", "cusparse")
 
 
 def read(package: Package, mapped: Sequence[str]) -> list[Framework]:
@@ -27,14 +27,15 @@ def read(package: Package, mapped: Sequence[str]) -> list[Framework]:
         return [found]
     plugins = [name for name in jaxlib.distributions if re.fullmatch(_PLUGINS, name)]
     found = found._replace(parts={name.replace("_", "-"): jaxlib.version(name) for name in ("jaxlib", *plugins)})
-    # Old releases have no plug-in, but a local version of jaxlib, or a conda build string.
-    marks = " ".join((*plugins, jaxlib.version("jaxlib"), jaxlib.conda.get("jaxlib", ("", ""))[1]))
-    majors = sorted(set(re.findall(r"cuda(\d\d)", marks)))
-    if majors:  # with plug-ins for two, either may serve
+    # Old releases have no plug-in. They name the backend in jaxlib's local version or conda build string.
+    labels = " ".join((*plugins, jaxlib.version("jaxlib"), jaxlib.conda.get("jaxlib", ("", ""))[1]))
+    majors = sorted(set(re.findall(r"cuda(\d\d)", labels)))
+    if majors:
+        # With plug-ins for two CUDA major versions, either may be used, so the libraries are not checked.
         libraries = _libraries(majors[0], mapped) if len(majors) == 1 and found.installer == "pip" else []
         return [found._replace(backend="cuda", cuda=majors[0], libraries=tuple(libraries))]
-    if "rocm" in marks or "intel" in marks:
-        return [found._replace(backend="rocm" if "rocm" in marks else "xpu")]
+    if "rocm" in labels or "intel" in labels:
+        return [found._replace(backend="rocm" if "rocm" in labels else "xpu")]
     from_source = jaxlib.files("", "cuda|rocm") and numbers(found.version) < (0, 4, 20)
     return [found._replace(backend=None if from_source or find_spec("jax_plugins") else "cpu")]
 
@@ -45,8 +46,8 @@ def _libraries(major: str, mapped: Sequence[str]) -> list[Library]:
     callers = plugin.files("", r"_versions\.so") if plugin else []
     if not plugin or not callers or os.environ.get("JAX_SKIP_CUDA_CONSTRAINTS_CHECK"):
         return []
-    start_up = read_text(os.path.join(plugin.directory, "..", "jax_plugins", f"xla_cuda{major}", "__init__.py"))
+    init_source = read_text(os.path.join(plugin.directory, "..", "jax_plugins", f"xla_cuda{major}", "__init__.py"))
     cudnn, loader = plugin.cudnn_extra(name)[1], Loader(mapped, falls_back_on_wheels=False)
-    names = sonames(_ASKED_FOR_VERSIONS, major, cudnn)
-    libraries = loader.open_from(callers[0], names, preloads="_load_nvidia_libraries" in start_up)
-    return with_least_cudnn(libraries, plugin, major, cudnn)
+    names = sonames(_VERSION_CHECKED, major, cudnn)
+    libraries = loader.open_from(callers[0], names, preloads="_load_nvidia_libraries" in init_source)
+    return flag_old_cudnn(libraries, plugin, major, cudnn)

@@ -1,4 +1,4 @@
-"""onnxruntime. Its CUDA provider is a library of its own, and a session runs on the CPU if that does not load."""
+"""onnxruntime. Its CUDA provider is a separate library, and a session runs on the CPU if that fails to load."""
 
 from __future__ import annotations
 
@@ -33,8 +33,8 @@ def read(package: Package, mapped: Sequence[str]) -> list[Framework]:
 
 
 def _is_overwritten(package: Package) -> bool:
-    """Its CPU and GPU wheels hold the same files, and the one installed last wins."""
+    """Whether the CPU wheel has overwritten the GPU wheel. They install the same files, so the last one wins."""
     return {ONNXRUNTIME, _GPU_WHEEL} <= set(package.distributions) and any(
-        package.has_lost(_GPU_WHEEL, path) and not package.has_lost(ONNXRUNTIME, path)
+        package.differs_from_record(_GPU_WHEEL, path) and not package.differs_from_record(ONNXRUNTIME, path)
         for path in package.files("capi", r"onnxruntime_pybind11_state.*\.so")
     )

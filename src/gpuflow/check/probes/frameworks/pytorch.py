@@ -32,7 +32,7 @@ def read(package: Package, mapped: Sequence[str]) -> list[Framework]:
     loader = Loader(mapped) if torch.backend == "cuda" else None
     if loader:
         libraries = loader.load(package.files("lib", r"libtorch_global_deps\.so"))
-        # Releases that look at their own memory map go on to load NVIDIA's wheels by their paths.
+        # The releases that read /proc/self/maps then preload the libraries in NVIDIA's wheels by path.
         preloads = "/proc/self/maps" in package.text("__init__.py")
         libraries += loader.load(package.files("", r"_C\..*so"), preloads)
         torch = torch._replace(libraries=tuple(library_versions.inspect(libraries, loader, package, torch.cuda or "")))
@@ -57,7 +57,7 @@ def _identify(package: Package) -> Framework:
         backend = "xpu"
     elif re.search(r"^cuda\b[^=\n]*=\s*None", source, re.MULTILINE):
         backend = "cpu"
-    return Framework("torch", version, package.directory, package.installer("pytorch"), backend, cuda)
+    return Framework("torch", version, package.directory, package.installer("pytorch"), backend=backend, cuda=cuda)
 
 
 def architectures(bindings: str, backend: str) -> tuple[str, ...]:
@@ -73,14 +73,14 @@ def architectures(bindings: str, backend: str) -> tuple[str, ...]:
     except ElfError:
         return ()
     longest: list[str] = max(hits, key=len, default=[])
-    # Among single names the real one cannot be told from a stray one, so allow them all.
+    # If every match is a single name, the real one cannot be distinguished from unrelated strings, so keep them all.
     return tuple(longest if len(longest) > 1 else dict.fromkeys(hit[0] for hit in hits))
 
 
 def _target_lists(chunk: bytes, prefix: bytes) -> Iterator[list[str]]:
     pattern, at = re.compile(_TARGET_LIST), chunk.find(prefix)
     while at >= 0:
-        # Anchored at its end alone: in some releases other text runs into its start.
+        # The pattern is anchored only at its end, because in some releases other text directly precedes the list.
         match = pattern.match(chunk, at)
         if match:
             yield re.split("[ ;,]", match.group().decode())
