@@ -58,18 +58,18 @@ def masked(machine):
     return frameworks.importable(frameworks.torch(machine.driver()), "torch", "cupy").set(CUDA_VISIBLE_DEVICES="")
 
 
-def test_a_framework_that_is_named_and_installed_is_judged_before_the_body(cpu_torch):
+def test_a_named_and_installed_framework_is_checked_before_the_body(cpu_torch):
     assert run(cpu_torch, spec=TORCH) == ("Stopped", ["error cpu-only-build"])
 
 
-def test_one_that_is_only_listed_is_judged_at_its_import_which_then_does_not_run(cpu_torch):
+def test_a_framework_that_is_only_listed_is_checked_before_its_import_runs(cpu_torch):
     assert run(cpu_torch, spec=LISTED) == ("body end", ["warning cpu-only-build"])
     assert run(cpu_torch, "import torch", LISTED) == ("body Stopped", ["error cpu-only-build"])
     assert not Path("imported").exists()
 
 
 @pytest.mark.parametrize(("library", "spec"), [("torch", LISTED), ("cupy", 1)])
-def test_a_library_that_is_already_imported_is_judged_before_the_body(library, spec, masked):
+def test_a_library_that_is_already_imported_is_checked_before_the_body(library, spec, masked):
     assert run(masked, spec=spec, top=f"import {library}") == ("Stopped", ["error visible-devices-wrong"])
 
 
@@ -79,7 +79,7 @@ def test_a_body_may_set_the_mask_before_its_import(spec, masked):
     assert run(masked, "os.environ['CUDA_VISIBLE_DEVICES'] = '0'; import torch", spec) == ("body end", [])
 
 
-def test_a_mask_that_the_tasks_module_has_set_is_the_jobs_own(masked):
+def test_a_mask_set_by_the_tasks_module_only_warns(masked):
     top = "os.environ['CUDA_VISIBLE_DEVICES'] = ''; import torch"
     assert run(masked.unset("CUDA_VISIBLE_DEVICES"), spec=TORCH, top=top) == (
         "body end",
@@ -87,7 +87,7 @@ def test_a_mask_that_the_tasks_module_has_set_is_the_jobs_own(masked):
     )
 
 
-def test_a_body_may_set_the_library_path_for_another_python_which_is_followed_too(machine):
+def test_a_child_python_is_checked_with_the_library_path_that_the_body_sets(machine):
     broken = commands.stub(machine)
     commands.set_up(machine, broken, "")
     start = "steps.append(str(subprocess.call([sys.executable, 'job.py'])))"
@@ -95,7 +95,7 @@ def test_a_body_may_set_the_library_path_for_another_python_which_is_followed_to
     assert run(machine, f"os.environ['LD_LIBRARY_PATH'] = {broken.value!r}\n{start}")[0] == "body 0 end"
 
 
-def test_a_sound_torch_of_the_tasks_own_says_nothing_of_another_pythons(machine, tmp_path):
+def test_another_pythons_torch_is_checked_even_if_the_tasks_torch_works(machine, tmp_path):
     frameworks.torch(machine.driver())
     other = environment_with(tmp_path / "other", frameworks.cpu_torch)
     start = f"steps.append(str(subprocess.call(['{other}/bin/python', '-c', 'import torch'], cwd=site_packages)))"
@@ -103,7 +103,7 @@ def test_a_sound_torch_of_the_tasks_own_says_nothing_of_another_pythons(machine,
     assert run(machine, start, TORCH, top)[0] == "body 78 end"
 
 
-def test_a_library_path_that_is_set_too_late_for_this_process_is_named(machine):
+def test_a_library_path_that_is_set_too_late_for_this_process_gets_a_warning(machine):
     broken = commands.stub(frameworks.importable(frameworks.torch(machine), "torch"))
     top = f"os.environ['LD_LIBRARY_PATH'] = {broken.value!r}"
     assert run(machine, "import torch", TORCH, top) == ("body end", ["warning stub-libcuda"])
@@ -129,9 +129,9 @@ import torch
     assert run(masked, body, TORCH) == ("body caught end", [])
 
 
-@pytest.mark.parametrize(("again", "raised"), [("raise RuntimeError from error", "Stopped"), ("{}[1]", "KeyError")])
-def test_an_error_that_wraps_the_stop_is_the_stop_and_any_other_is_the_bodys_own(again, raised, masked):
-    assert run(masked, f"try:\n    import cupy\nexcept Exception as error:\n    {again}")[0] == f"body {raised}"
+@pytest.mark.parametrize(("handler", "raised"), [("raise RuntimeError from error", "Stopped"), ("{}[1]", "KeyError")])
+def test_a_wrapped_stop_error_is_unwrapped_and_other_errors_propagate(handler, raised, masked):
+    assert run(masked, f"try:\n    import cupy\nexcept Exception as error:\n    {handler}")[0] == f"body {raised}"
 
 
 def test_a_check_in_the_body_does_not_inherit_the_count(machine):
@@ -139,5 +139,5 @@ def test_a_check_in_the_body_does_not_inherit_the_count(machine):
     assert run(machine.driver(commands.T4, commands.T4), body, 2) == ("body end", [])
 
 
-def test_a_local_run_is_not_followed(masked):
+def test_a_local_run_has_no_import_hook(masked):
     assert run(masked, "import torch", TORCH, on_cluster=False) == ("body end", ["warning visible-devices-wrong"])

@@ -1,4 +1,4 @@
-"""What both observing hooks run around a task's body."""
+"""`ObservedTask`, which the flytekit and Metaflow hooks for observing mode run around a task's body."""
 
 import re
 import textwrap
@@ -41,19 +41,19 @@ def observed(machine, body="pass", save="id"):
         ("os.fork() and os.wait()", 0, "succeeded", "gpuflow: summary"),
     ],
 )
-def test_the_body_ends_as_it_would_alone_with_one_line(body, status, outcome, last, machine):
+def test_the_bodys_outcome_is_unchanged_and_one_summary_line_is_printed(body, status, outcome, last, machine):
     done = observed(machine.driver(), body)
     (line,) = summaries(done.stderr)
     assert (done.returncode, line["outcome"], line["task"]) == (status, outcome, 'a "task"')
     assert last in done.stderr.splitlines()[-1]
 
 
-def test_a_report_that_cannot_be_saved_fails_no_task(machine):
+def test_a_report_that_cannot_be_saved_does_not_fail_the_task(machine):
     done = observed(machine.driver(), "print('ran')", save="lambda report: 1 / 0")
     assert (done.returncode, done.stdout, len(summaries(done.stderr))) == (0, "ran\n", 1)
 
 
-def test_the_line_has_the_documented_fields_in_their_order(machine):
+def test_the_summary_line_has_the_documented_fields_in_order(machine):
     page = (ROOT / "docs/platforms.md").read_text()
     (line,), (example,) = summaries(observed(machine.driver()).stderr), summaries(page.partition("| field")[0])
     assert list(line) == list(example) == re.findall(r"(?m)^\| `(\w+)` \|", page)

@@ -1,7 +1,7 @@
 """The check's report for a Python task that ends before its check, as when its module fails at `import torch`.
 
-Orchestrators catch that error themselves, so the only place left is the end of the process. Like the check, this
-runs on Python 3.7.
+Orchestrators catch that error themselves, so the report can only be printed when the process exits. Like the check,
+this runs on Python 3.7.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import os
 import sys
 
 _FLYTE_ENTRY_POINTS = ("flytekit.bin.entrypoint", "flyte._bin.runtime")
-_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def print_if_unchecked() -> None:
@@ -24,11 +24,11 @@ def print_if_unchecked() -> None:
 
     if has_printed_report():
         return
-    # In a new process: this one may start no more threads, and holds half of a framework.
+    # Use a new process, because this one can no longer start threads and may have a partly imported framework.
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     try:
         command = [sys.executable, "-m", check.__name__, "--json"]
-        done = subprocess.run(command, env=env, capture_output=True, timeout=_SECONDS, check=False)
+        done = subprocess.run(command, env=env, capture_output=True, timeout=_TIMEOUT_SECONDS, check=False)
         report = check.Report.from_dict(json.loads(done.stdout))
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return
@@ -37,7 +37,7 @@ def print_if_unchecked() -> None:
 
 
 def _is_task_process() -> bool:
-    """Not a worker of it, nor one of the other programs that an orchestrator runs in the container."""
+    """False for the task's workers, and for the other programs that an orchestrator runs in the container."""
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.current_process().name != "MainProcess":
         return False

@@ -1,4 +1,4 @@
-"""The check around a task that nobody has decorated. It reports, and changes nothing about the task.
+"""The check around a task that has no gpuflow decorator. It only reports, and changes nothing about the task.
 
 Unlike `checked_task`, it sets no variable, hooks no import and raises nothing. Like the check, it runs on Python 3.7.
 """
@@ -17,12 +17,12 @@ from .check.output import print_in_task, print_report
 from .check.runner import look
 from .check.summary_line import outcome_of, summary_line
 
-_HAS_CORE = sys.version_info >= (3, 10)  # which the usage and the cause of an exception need
-_PLAIN_KEYS = {"nvidia.com/gpu": "nvidia", "amd.com/gpu": "amd"}  # without the catalog, which is part of the core
+_HAS_CORE = sys.version_info >= (3, 10)  # needed to report usage and to explain an exception
+_PLAIN_KEYS = {"nvidia.com/gpu": "nvidia", "amd.com/gpu": "amd"}  # the catalog needs Python 3.10
 
 
 def expectation_for(resources: Mapping[str, Any]) -> Expectation | None:
-    """For a container's resources, by their Kubernetes keys. None if they hold no GPU."""
+    """The expectation for a container's Kubernetes resources, or None if they include no GPU."""
     for key, count in resources.items():
         if key in _PLAIN_KEYS and int(count):
             return Expectation(count=int(count), vendor=_PLAIN_KEYS[key])
@@ -35,7 +35,7 @@ def expectation_for(resources: Mapping[str, Any]) -> Expectation | None:
 
 
 class ObservedTask:
-    """A `with` block around the task's body. A class, since `contextmanager` would write to the body's exception."""
+    """A `with` block around the task's body. It is a class because `contextmanager` modifies the body's exception."""
 
     def __init__(
         self, task: str, expectation: Expectation, *, on_cluster: bool, save: Callable[[Report], object]
@@ -46,7 +46,7 @@ class ObservedTask:
         self._pid = os.getpid()
 
     def __enter__(self) -> None:
-        with _harmless():
+        with _log_errors():
             report = look(self._expectation, only_warns=True)
             if report.mode == "off":
                 return
@@ -61,28 +61,30 @@ class ObservedTask:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._report is None or os.getpid() != self._pid:  # a worker that the body forked
             return
-        with _harmless():
+        with _log_errors():
             report, idle_gpus = self._report, 0
             if self._watch:
-                from .checked_task import closed
+                from .checked_task import finalize_report
 
-                report, idle_gpus = closed(report, self._watch, error if isinstance(error, Exception) else None)
+                report, idle_gpus = finalize_report(
+                    report, self._watch, error if isinstance(error, Exception) else None
+                )
             print_in_task(summary_line(report, self._task, outcome_of(error), idle_gpus))
             if report is not self._report:
                 self._save(report)
 
 
 @contextmanager
-def _harmless() -> Iterator[None]:
+def _log_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # observing never fails a task
         if _is_from_signal_handler(error):
             raise
-        print_in_task(f"gpuflow: the task goes on, but observing it failed: {error!r}")
+        print_in_task(f"gpuflow: observing the task failed, but the task is not affected: {error!r}")
 
 
 def _is_from_signal_handler(error: Exception) -> bool:
-    """Such as that of Metaflow's `@timeout`. The exception is then the task's, and only happened to arrive here."""
+    """An exception from a signal handler, such as Metaflow's `@timeout`, is meant for the task and must propagate."""
     handlers = {getattr(signal.getsignal(number), "__code__", None) for number in range(1, signal.NSIG)}
     return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))

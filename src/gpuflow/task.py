@@ -1,4 +1,4 @@
-"""An orchestrator's task with its plan: what every adapter does alike, between planning and the serialized pod."""
+"""An orchestrator's task and its plan. All adapters share these steps between planning and the serialized pod."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ class TaskPlan:
     site: Site
     workload: Workload
     plan: Plan
-    # Why the spec cannot be met. The plan then places and installs nothing, and serves only a local run. The adapter
-    # raises this when the task is submitted, so that the module can still be imported and tested.
+    # Why the spec cannot be met. The plan then places and installs nothing, so it is only good for a local run. The
+    # adapter raises this when the task is submitted, so that the module can still be imported and tested.
     error: GpuflowError | None = None
     origin: CallSite = field(default_factory=CallSite)
     held_warnings: list[str] | None = None  # if it is a list, warnings are collected there and not issued
@@ -45,11 +45,11 @@ class TaskPlan:
 
     @classmethod
     def unplanned(cls, name: str, error: GpuflowError) -> TaskPlan:
-        """For a container that cannot plan. It can still run the task, since its pod carries the expectation."""
+        """A placeholder for a container that cannot plan. The task can still run, as its pod has the expectation."""
         return replace(_plan(name, GpuSpec(0), Site(), Workload()), error=error)
 
     def changed(self, spec: SpecLike, workload: Workload) -> TaskPlan:
-        """The same task with other GPUs. It repeats no warning."""
+        """The same task, planned for different GPUs. Warnings that were already issued are not repeated."""
         other = _plan(self.name, as_spec(spec, self.site), self.site, workload)
         return replace(other, origin=call_site(), _warned=set(self._warned))
 
@@ -63,7 +63,7 @@ class TaskPlan:
         self._issue(self.plan.warnings, skipped_codes)
 
     def warn_of_process_count(self, config: Any) -> None:
-        """For the configuration of a distributed task. Another count is legal, and some jobs want it."""
+        """Warn if a distributed task's process count differs from its GPU count. Some jobs do that on purpose."""
         count = self.plan.placement.gpu_count
         for name in ("slots", "nproc_per_node"):
             if count and isinstance(processes := getattr(config, name, None), int) and processes != count:
@@ -72,7 +72,7 @@ class TaskPlan:
                 )
                 self.warn(
                     "process-count",
-                    f"`{name}={processes}` is not the spec's count, so {outcome}. Set `{name}={count}`.",
+                    f"`{name}={processes}` differs from the GPU count, so {outcome}. Set `{name}={count}`.",
                 )
 
     def _issue(self, texts: Iterable[str], skipped_codes: Collection[str] = ()) -> None:
@@ -89,16 +89,16 @@ class TaskPlan:
                 warnings.warn_explicit(warning, GpuflowWarning, self.origin.path, self.origin.line, self.origin.module)
 
     def variables(
-        self, own: Mapping[str, Any] | None, *, in_pod: bool = True, image: str | None = None
+        self, user_variables: Mapping[str, Any] | None, *, in_pod: bool = True, image: str | None = None
     ) -> dict[str, Any]:
         """The user's variables, repaired where they would hide the driver."""
-        merged = self.plan.merge_env(own or {}, in_pod=in_pod, image=image)
+        merged = self.plan.merge_env(user_variables or {}, in_pod=in_pod, image=image)
         self._issue(merged.warnings)
         return merged.variables
 
     @property
     def needs_pod(self) -> bool:
-        """A CPU task with nothing to place stays a plain container."""
+        """False for a CPU task with no placement settings, which stays a plain container."""
         return any(astuple(self.plan.placement))
 
     @property
@@ -107,26 +107,26 @@ class TaskPlan:
 
     @property
     def wants_report(self) -> bool:
-        """Also true in a pod that has a check, where this process may have planned without the site file."""
+        """Whether there is a check. The pod's variable counts too, as a pod may have planned without the site file."""
         return self.plan.has_check or VARIABLE in os.environ
 
     @property
     def installs_for_spec(self) -> bool:
-        """Whether the spec itself has something to install, beside any changes to the task's own packages."""
+        """Whether the spec itself has something to install, apart from any changes to the user's packages."""
         spec = self.spec
         return bool(spec.packages or spec.conda or spec.requirements or (spec.torch and not spec.image))
 
     def accepts(self, accelerator: Accelerator) -> bool:
-        """Whether the task can be sent to that GPU as it is planned, without failing its check."""
-        own, site = self.workload.accelerator, self.site
-        if accelerator == own:
+        """Whether the task, as planned, can run on this accelerator without failing its check."""
+        current, site = self.workload.accelerator, self.site
+        if accelerator == current:
             return True
         spec = without_alias(self.spec, site)
         allowed = {gpu for name in spec.models for gpu in models_named(name, site.models)} or set(
-            own.models(site) if own else ()
+            current.models(site) if current else ()
         )
-        given = set(accelerator.models(site))
-        if (allowed and not (given and given <= allowed)) or (
+        offered = set(accelerator.models(site))
+        if (allowed and not (offered and offered <= allowed)) or (
             accelerator.partition and not self.plan.expectation.partial
         ):
             return False
@@ -137,49 +137,49 @@ class TaskPlan:
         return not other.error and other.plan.environment == self.plan.environment
 
     def accelerator_beside(self, pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
-        """The plan's accelerator, unless the pod's own selectors choose its nodes. A slice always needs it."""
+        """The plan's accelerator, unless the user's selectors choose its nodes. A MIG slice always needs it."""
         fields = self.plan.placement.accelerator
         return {} if selects_own_nodes(pod_spec) and "partition_size" not in fields else fields
 
     def needed_in_task(self, *, plans_in_task: bool, has_vendored_copy: bool = False) -> str | None:
-        """A file or variable without which the task could not import the user's module, or would plan otherwise."""
+        """A file or variable without which the task could not import the user's module, or would plan differently."""
         inputs = current_inputs()
-        is_carried = has_vendored_copy and not inputs.needed_files
-        return None if is_carried else inputs.needed_in_task(self.site, plans_in_task)
+        is_shipped = has_vendored_copy and not inputs.needed_files
+        return None if is_shipped else inputs.needed_in_task(self.site, plans_in_task)
 
     def placement_in(self, pod: Mapping[str, Any], *, is_launch: bool, template_name: str = "") -> Placement:
-        """The placement for a pod that has these selectors and labels of the user's, with the task's variables.
+        """The placement, adjusted for the user's selectors and labels in `pod`, and with the task's variables.
 
-        The adapter sends `accelerator_beside` along with the pod.
+        It has no accelerator, because the adapter sends the result of `accelerator_beside` separately.
         """
-        placement = self._beside_own_selection(self.plan, pod["spec"])
+        placement = self._defer_to_user_selectors(self.plan, pod["spec"])
         if len(placement.node_terms) > 1 and QUEUE_LABEL in ((pod.get("metadata") or {}).get("labels") or ()):
             queued = make_plan(without_alias(self.spec, self.site), self.site, replace(self.workload, has_queue=True))
-            placement = self._beside_own_selection(queued, pod["spec"])
+            placement = self._defer_to_user_selectors(queued, pod["spec"])
         if placement.node_terms and is_launch and not in_flyte_task():
-            self._warn_of_affinity(template_name)
+            self._warn_about_affinity(template_name)
         return replace(placement, accelerator={}, env={**self.plan.task_env(), **current_inputs().task_env})
 
-    def _beside_own_selection(self, plan: Plan, pod_spec: Mapping[str, Any]) -> Placement:
+    def _defer_to_user_selectors(self, plan: Plan, pod_spec: Mapping[str, Any]) -> Placement:
         return beside_own_pool(beside_own_selection(plan.placement, pod_spec), pod_spec, self.site)
 
-    def _warn_of_affinity(self, template_name: str) -> None:
+    def _warn_about_affinity(self, template_name: str) -> None:
         is_flyte = self.workload.selects_by == "flyte"
-        way_out = "Set the site's `labels` to the cluster's scheme, as `gpuflow site detect` does"
-        way_out += ', or to "flyte" to select through Flyte\'s accelerator.' if is_flyte else "."
+        fix = "Set the site's `labels` to the cluster's scheme, as `gpuflow site detect` does"
+        fix += ', or to "flyte" to select through Flyte\'s accelerator.' if is_flyte else "."
         if self.site.labels == "any" and "labels" in self.site.assumed:
-            merging = " Flyte also ORs this affinity with that of the platform's PodTemplate." if is_flyte else ""
+            merging = " Flyte also ORs this affinity with the one in the platform's PodTemplate." if is_flyte else ""
             self.warn(
                 "guessed-labels",
-                "The site names no node labels, so the GPU is selected by every known scheme, and the pod stays "
-                f"pending on a cluster that has none of them.{merging} {way_out}",
+                "The site does not set `labels`, so the GPU is selected by every known node label scheme. The pod will "
+                f"stay pending if the cluster uses none of them.{merging} {fix}",
             )
         elif template_name:
             self.warn(
                 "affinity-with-template",
-                f"The GPU is selected by node affinity. If the PodTemplate `{template_name}` has one too, Flyte lets "
-                'a node satisfy either, so both can be lost. Set the site\'s `labels = "flyte"`, or use a '
-                "`nodeSelector` in that template.",
+                f"The GPU is selected by node affinity. If the PodTemplate `{template_name}` also has a node affinity, "
+                "Flyte accepts a node that satisfies either one, so neither is guaranteed. Set the site's "
+                '`labels = "flyte"`, or use a `nodeSelector` in that template.',
             )
 
     def place(
@@ -198,12 +198,12 @@ class TaskPlan:
         """
         pod = copy.deepcopy(pod)
         container = _container(pod, primary)
-        for side in (container.get("resources") or {}).values():
-            if isinstance(side, dict):
-                side.pop("gpu", None)  # Flyte's backend would rename it to NVIDIA's key, beside the plan's
-        # The user's own switches for the check win over those of the submitting shell.
-        given = {entry["name"] for entry in container.get("env") or [] if entry["name"].startswith("GPUFLOW_")}
-        env = {name: value for name, value in placement.env.items() if name not in given}
+        for quantities in (container.get("resources") or {}).values():
+            if isinstance(quantities, dict):
+                quantities.pop("gpu", None)  # Flyte's backend would add it as NVIDIA's key, on top of the planned key
+        # GPUFLOW_* variables that the user set on the container override the ones from the submitting shell.
+        user_set = {entry["name"] for entry in container.get("env") or [] if entry["name"].startswith("GPUFLOW_")}
+        env = {name: value for name, value in placement.env.items() if name not in user_set}
         placed = apply_placement(pod, replace(placement, env=env), primary)
         if adds_shm:
             path = SHM_PATH_BESIDE_ANOTHER if may_inherit_shm else SHM_PATH
@@ -211,11 +211,11 @@ class TaskPlan:
         return placed
 
     def check_source(self, given: str | None) -> str:
-        """Where the check in front of a command comes from."""
+        """Where the check that runs before a command gets its code: `given`, or else the site's setting."""
         return self.site.check_from if given is None else one_of("value for `check_from`", given, CHECK_SOURCES)
 
     def add_check(self, pod_spec: dict[str, Any], primary: str, check_from: str) -> None:
-        from .schedulers.kubernetes.pod_check import add_check  # slow to import, and only for container tasks
+        from .schedulers.kubernetes.pod_check import add_check  # slow to import; only container tasks need it
 
         add_check(pod_spec, primary, self.plan, check_from)
 
@@ -229,10 +229,10 @@ def plan_task(
     origin: CallSite | None = None,
     defined_in: str | None = None,
 ) -> TaskPlan:
-    """Without a spec, the workload's own request is the spec.
+    """Plan a task. Without a spec, the workload's existing GPU request is used.
 
-    The site file is searched from `defined_in`. Without that, the caller has to plan again whenever a task imports the
-    user's module, and so needs that file in the task.
+    The search for the site file starts at `defined_in`. A caller that omits it has to plan again whenever a task
+    imports the user's module, so the site file must then be available in the task.
     """
     site = load_site(site, defined_in) if defined_in else site_at_import(site)
     task = _plan(name, as_spec(workload.gpu_count if spec is None else spec, site), site, workload)
@@ -241,11 +241,11 @@ def plan_task(
 
 def _plan(name: str, spec: GpuSpec, site: Site, workload: Workload) -> TaskPlan:
     try:
-        return TaskPlan(name, spec, site, workload, make_plan(without_alias(spec, site), site, workload))
+        return TaskPlan(name, spec, site, workload, plan=make_plan(without_alias(spec, site), site, workload))
     except PlanError as error:
         expectation = Expectation(count=spec.count, vendor=spec.vendor or "nvidia", mode=spec.check)
         local = replace(make_plan(GpuSpec(0), Site(), Workload()), expectation=expectation)
-        return TaskPlan(name, spec, site, workload, local, error)
+        return TaskPlan(name, spec, site, workload, plan=local, error=error)
 
 
 def _container(pod: Mapping[str, Any], name: str) -> Any:
