@@ -1,6 +1,6 @@
 """`GPUFLOW_AUTO=warn`: flytekit imports this as a plug-in, in every process, and catches none of its errors.
 
-It is not part of `gpuflow`, since an older copy of that in a task's code archive would hide it.
+This package is separate from `gpuflow`, because an older `gpuflow` in a task's code archive would shadow it.
 """
 
 import os
@@ -10,7 +10,7 @@ VARIABLE = "GPUFLOW_AUTO"
 
 try:
     _setting = os.environ.get(VARIABLE, "").strip().lower()
-    # With GPUFLOW_EXPECT, the pod is one that gpuflow planned, and has its own check.
+    # With GPUFLOW_EXPECT, gpuflow planned this pod, so it already has a check.
     if _setting == "warn" and "GPUFLOW_EXPECT" not in os.environ:
         from . import flytekit_tasks
 
@@ -18,4 +18,4 @@ try:
     elif _setting not in ("", "off", "warn"):
         raise ValueError(f"{VARIABLE} is {_setting!r}. Set it to `warn` or `off`.")
 except Exception as error:  # noqa: BLE001
-    print(f"gpuflow: no task is observed: {error}", file=sys.stderr)
+    print(f"gpuflow: no tasks will be observed: {error}", file=sys.stderr)

@@ -22,4 +22,4 @@ else:
 
 __all__ = ["GpuCheckFailedError", "gpu", "report_of"]
 
-METAFLOW_PACKAGE_POLICY = "include"  # for a flow that imports this and has no `@gpu`
+METAFLOW_PACKAGE_POLICY = "include"  # ship this package even with a flow that imports it but has no `@gpu`

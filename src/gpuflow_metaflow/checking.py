@@ -1,4 +1,4 @@
-"""The check in front of a step's body, and the places where its report goes."""
+"""Runs the check before a step's body, and saves and retrieves its report."""
 
 from __future__ import annotations
 

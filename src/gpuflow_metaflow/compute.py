@@ -1,4 +1,4 @@
-"""The placement, on the step's `@kubernetes` or `@batch`."""
+"""Applies the placement to the step's `@kubernetes` or `@batch`."""
 
 from __future__ import annotations
 
@@ -13,26 +13,27 @@ from gpuflow.adapter import GpuRequest, TaskPlan, apply_placement, conflict, cou
 from . import internals
 
 NAMES = ("kubernetes", "batch")
-_NATIVE_VENDORS = ("nvidia", "amd")  # all that `gpu=` can ask for
+_NATIVE_VENDORS = ("nvidia", "amd")  # the only vendors that `gpu=` can request
 
 
 def find(decorators: list[Any]) -> Any | None:
     return next((decorator for decorator in decorators if decorator.name in NAMES), None)
 
 
-def own_request(decorators: list[Any]) -> GpuRequest | None:
-    """What `@resources`, `@kubernetes` or `@batch` ask for. As in Metaflow, `@resources` wins."""
+def user_request(decorators: list[Any]) -> GpuRequest | None:
+    """The GPU request in `@resources`, `@kubernetes` or `@batch`. As in Metaflow, `@resources` wins."""
     remote = find(decorators)
-    given = [*(decorator for decorator in decorators if decorator.name == "resources"), *filter(None, [remote])]
-    for decorator in given:
+    sources = [*(decorator for decorator in decorators if decorator.name == "resources"), *filter(None, [remote])]
+    for decorator in sources:
         decorator.external_init()  # resolves Config expressions
     attributes = remote.attributes if remote else {}
     if extended := GpuRequest.of_container({"resources": {"limits": attributes.get("extended_resources")}}):
         return extended
-    # Metaflow's default says nothing. Argo attaches `@kubernetes` after the step is planned.
-    named = (attributes.get("gpu_vendor") or internals.default_gpu_vendor()).lower()
-    vendor = None if named == "nvidia" or (remote and remote.name == "batch") else named
-    counts = [_given(decorator, "gpu") for decorator in given]
+    # "nvidia" is Metaflow's default, so it does not count as a choice. The deployment's vendor is read directly,
+    # because Argo attaches `@kubernetes` only after the step is planned.
+    vendor_name = (attributes.get("gpu_vendor") or internals.default_gpu_vendor()).lower()
+    vendor = None if vendor_name == "nvidia" or (remote and remote.name == "batch") else vendor_name
+    counts = [_explicit_value(decorator, "gpu") for decorator in sources]
     count = next((count for count in map(parse_quantity, counts) if count is not None), None)
     return GpuRequest(None if count is None else int(count), vendor)
 
@@ -42,13 +43,14 @@ def apply(decorators: list[Any], task: TaskPlan, step_name: str) -> None:
     plan, remote = task.plan, find(decorators)
     count = plan.placement.gpu_count
     shm_mib = math.ceil((parse_quantity(plan.placement.shm) or 0) / 2**20)
-    for decorator in filter(None, (remote, *(each for each in decorators if each.name == "resources"))):
+    resources = [decorator for decorator in decorators if decorator.name == "resources"]
+    for decorator in filter(None, (remote, *resources)):
         decorator.external_init()  # fills in the deployment's defaults, and resolves Config expressions
-        _require_same(decorator, "gpu", count)
+        _require_no_conflict(decorator, "gpu", count)
         if shm_mib:
-            _require_same(decorator, "shared_memory", shm_mib)
+            _require_no_conflict(decorator, "shared_memory", shm_mib)
         if decorator is not remote and count:
-            # @resources overwrites @kubernetes, and would ask for a whole GPU beside a MIG slice.
+            # @resources overwrites @kubernetes, and would request a whole GPU in addition to a MIG slice.
             decorator.attributes["gpu"] = None
     if remote is None:
         return
@@ -57,29 +59,31 @@ def apply(decorators: list[Any], task: TaskPlan, step_name: str) -> None:
     if shm_mib:
         remote.attributes["shared_memory"] = shm_mib
     if plan.environment.arch == "aarch64":
-        remote.target_platform = "linux-aarch64"  # for which @pypi and @conda resolve
+        remote.target_platform = "linux-aarch64"  # @pypi and @conda resolve packages for this platform
     if count and remote.name == "batch":
-        _on_batch(remote, task)
+        _apply_to_batch(remote, task)
     elif count:
-        _on_kubernetes(remote, task, step_name)
+        _apply_to_kubernetes(remote, task, step_name)
 
 
-def _fresh(decorator: Any, **attributes: Any) -> dict[str, Any]:
+def _default_attributes(decorator: Any, **attributes: Any) -> dict[str, Any]:
     """The attributes that a new decorator of this kind gets in this deployment."""
     fresh = type(decorator)(attributes=attributes)
     fresh.external_init()
     return dict(fresh.attributes)
 
 
-def _given(decorator: Any, name: str) -> Any:
-    """None if the attribute has its default."""
+def _explicit_value(decorator: Any, name: str) -> Any:
+    """The attribute's value, or None if it has its default."""
     given = decorator.attributes.get(name)
-    is_unset = given in (None, _fresh(decorator).get(name)) or (decorator.name == "batch" and not parse_quantity(given))
+    is_unset = given in (None, _default_attributes(decorator).get(name)) or (
+        decorator.name == "batch" and not parse_quantity(given)
+    )
     return None if is_unset else given
 
 
-def _require_same(decorator: Any, name: str, planned: int) -> None:
-    if (given := _given(decorator, name)) is not None and parse_quantity(given) != planned:
+def _require_no_conflict(decorator: Any, name: str, planned: int) -> None:
+    if (given := _explicit_value(decorator, name)) is not None and parse_quantity(given) != planned:
         raise (count_conflict if name == "gpu" else conflict)(
             f"`{name}`", f"@{decorator.name}({name}={given})", planned
         )
@@ -87,13 +91,13 @@ def _require_same(decorator: Any, name: str, planned: int) -> None:
 
 def _set_image(remote: Any, image: str) -> None:
     given = remote.attributes["image"]
-    if given == _fresh(remote)["image"]:
-        remote.attributes["image"] = _fresh(remote, image=image)["image"]  # with the deployment's registry
+    if given == _default_attributes(remote)["image"]:
+        remote.attributes["image"] = _default_attributes(remote, image=image)["image"]  # with the deployment's registry
     elif given != image and not given.endswith(f"/{image}"):
         raise conflict("the image", f"@{remote.name}(image={given})", image)
 
 
-def _on_batch(batch: Any, task: TaskPlan) -> None:
+def _apply_to_batch(batch: Any, task: TaskPlan) -> None:
     plan = task.plan
     key, count = plan.placement.gpu_key, plan.placement.gpu_count
     expected = plan.expectation
@@ -105,24 +109,22 @@ def _on_batch(batch: Any, task: TaskPlan) -> None:
     if expected.models or expected.min_memory_gb or expected.min_capability or plan.placement.preferred_terms:
         task.warn(
             "gpu-not-selected",
-            "On AWS Batch the queue decides the kind of GPU. The check stops the step if it is the wrong one.",
+            "On AWS Batch the queue decides the GPU model. The check stops the step if it gets the wrong model.",
         )
 
 
-def _on_kubernetes(kubernetes: Any, task: TaskPlan, step_name: str) -> None:
+def _apply_to_kubernetes(kubernetes: Any, task: TaskPlan, step_name: str) -> None:
     attributes, planned = kubernetes.attributes, task.plan.placement
     if {"airflow", "create"} <= set(sys.argv):
-        raise PlanError(
-            "Metaflow's Airflow compiler would drop part of the GPU's placement. Deploy to Argo Workflows instead."
-        )
-    # Conflicts show now, in a pod made of the user's own attributes, and not when the step is launched.
-    own = {"name": "step", "resources": {"limits": attributes.get("extended_resources")}}
+        raise PlanError("Metaflow's Airflow compiler would drop some GPU settings. Deploy to Argo Workflows instead.")
+    # Build a pod from the user's attributes, so that conflicts are reported now and not when the step is launched.
+    container = {"name": "step", "resources": {"limits": attributes.get("extended_resources")}}
     pod = {
         "metadata": {"labels": attributes["labels"]},
-        "spec": {"containers": [own], "nodeSelector": attributes["node_selector"]},
+        "spec": {"containers": [container], "nodeSelector": attributes["node_selector"]},
     }
     placed = apply_placement(pod, planned, "step")
-    # Other keys go in with the rest of the placement: Argo would mangle them in `extended_resources`.
+    # Other resource keys come from the placement, because Argo would mangle them in `extended_resources`.
     is_native = planned.native_vendor in _NATIVE_VENDORS
     attributes["gpu"] = planned.gpu_count if is_native else None
     attributes["gpu_vendor"] = planned.native_vendor if is_native else attributes["gpu_vendor"]
@@ -130,7 +132,7 @@ def _on_kubernetes(kubernetes: Any, task: TaskPlan, step_name: str) -> None:
         attributes["labels"] = placed["metadata"]["labels"]
     attributes["annotations"] = {**attributes["annotations"], internals.ANNOTATION: step_name}
     # A selector that the deployment gives to every step is not this step's choice of nodes.
-    common = (_fresh(kubernetes)["node_selector"] or {}).items()
+    common = (_default_attributes(kubernetes)["node_selector"] or {}).items()
     selector = dict((attributes["node_selector"] or {}).items() - common)
     placement = task.placement_in({**pod, "spec": {"nodeSelector": selector}}, is_launch=True)
     internals.place_pods_of(step_name, task, dataclasses.replace(placement, shm=None, env=planned.env))

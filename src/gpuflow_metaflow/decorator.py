@@ -47,11 +47,11 @@ class gpu(StepMutator):  # noqa: N801  # a decorator, named like Metaflow's own
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        # Metaflow asks the first argument whether it is a step, and a Config expression says yes to anything.
+        # Metaflow asks the first argument whether it is a step, and a Config expression claims to have any attribute.
         if args and not (inspect.isfunction(args[0]) or isinstance(args[0], (StepMutator, UserStepDecorator))):
             spec, *rest = args
             if rest:
-                raise TypeError("@gpu takes one spec. Give the rest by keyword: `site=`, `on=`.")
+                raise TypeError("@gpu takes one positional argument, the spec. Pass `site=` and `on=` by keyword.")
             kwargs, args = {"spec": spec, **kwargs}, ()
         super().__init__(*args, **kwargs)
         self._origin = adapter.call_site()
@@ -67,8 +67,8 @@ class gpu(StepMutator):  # noqa: N801  # a decorator, named like Metaflow's own
         if unknown:
             name = next(iter(unknown))
             raise _UsageError(
-                f"It has no keyword `{name}`. {adapter.did_you_mean(name, ('spec', 'site', 'on'))} A spec's fields "
-                "go into `GpuSpec`."
+                f"`@gpu` has no keyword `{name}`. {adapter.did_you_mean(name, ('spec', 'site', 'on'))} Pass spec "
+                "fields to `GpuSpec`."
             )
         self._spec, self._site, self._on = spec, site, on
 
@@ -76,10 +76,10 @@ class gpu(StepMutator):  # noqa: N801  # a decorator, named like Metaflow's own
         with _without_traceback(internals.name_of(mutable_step)):
             if self._on not in (None, *compute.NAMES):
                 raise SpecError(
-                    f"`on={self._on!r}` is not a place to run. {adapter.did_you_mean(str(self._on), compute.NAMES)}"
+                    f"`on={self._on!r}` is not supported. {adapter.did_you_mean(str(self._on), compute.NAMES)}"
                 )
-            if any(isinstance(each, _GpuStepDecorator) for each in internals.decorators_of(mutable_step)):
-                raise SpecError("it has `@gpu` twice. Keep one.")
+            if any(isinstance(other, _GpuStepDecorator) for other in internals.decorators_of(mutable_step)):
+                raise SpecError("`@gpu` is applied twice. Remove one.")
         if self._on:
             mutable_step.add_decorator(self._on)
         self._decorator = internals.add_step_decorator(mutable_step, _GpuStepDecorator)
@@ -88,8 +88,8 @@ class gpu(StepMutator):  # noqa: N801  # a decorator, named like Metaflow's own
     def mutate(self, mutable_step: Any) -> None:
         if not hasattr(self, "_decorator"):  # Metaflow attaches `--with` decorators after `pre_mutate`
             raise _UsageError(
-                "It cannot be added with `--with`. Write it above the step. To choose the GPU on the command line, "
-                'take it from a Config: `@gpu(config.gpu)`, and `--config-value config \'{"gpu": "T4"}\'`.'
+                "`@gpu` cannot be added with `--with`. Write it above the step. To choose the GPU on the command line, "
+                'read it from a Config: `@gpu(config.gpu)`, and `--config-value config \'{"gpu": "T4"}\'`.'
             )
         if self._decorator.environment_type is not None:
             self._decorator.apply(internals.decorators_of(mutable_step))
@@ -109,8 +109,8 @@ class _GpuStepDecorator(StepDecorator):
         self, flow: Any, graph: Any, step_name: str, decorators: list[Any], environment: Any, datastore: Any, *_: Any
     ) -> None:
         internals.leave_out_of_package(gpu.__module__, "gpuflow", "gpuflow_metaflow")
-        internals.leave_out_of_merges(internals.ARTIFACT)  # every task of the flow gets here, and so a join too
-        if self.environment_type is None:  # later, the step's decorators would include the plan's settings
+        internals.leave_out_of_merges(internals.ARTIFACT)  # this runs in every task of the flow, including joins
+        if self.environment_type is None:  # plan only once, as the decorators later include the plan's settings
             with _without_traceback(step_name):
                 self.task = self._plan(flow, step_name, decorators)
         self.step_name, self.environment_type, self._datastore = step_name, environment.TYPE, datastore
@@ -122,40 +122,45 @@ class _GpuStepDecorator(StepDecorator):
 
     def _plan(self, flow: Any, step_name: str, decorators: list[Any]) -> adapter.TaskPlan:
         spec, site, origin = self.definition._spec, self.definition._site, self.definition._origin
-        request = compute.own_request(decorators) if spec is None else None
+        request = compute.user_request(decorators) if spec is None else None
         workload = dataclasses.replace(packages.workload_of(flow, decorators), request=request)
         return adapter.plan_task(
             f"step `{step_name}`", spec, site, workload, origin=origin, defined_in=origin.file or "."
         )
 
     def apply(self, decorators: list[Any]) -> None:
-        """Edit the step's other decorators. It runs again whenever one may have been added."""
+        """Edit the step's other decorators. This runs again whenever a decorator may have been added."""
         task, self._remote = self.task, compute.find(decorators)
         self._has_catch = any(decorator.name == "catch" for decorator in decorators)
         task.held_warnings = []
         if task.error:
-            task.warn("local-run", f"{task.error} This run is local, so it goes on.")
+            task.warn("local-run", f"{task.error} Continuing, because this run is local.")
             self._error = _UsageError(f"Step `{self.step_name}`: {task.error}") if self._remote else None
-            if self._error and self._packages.are_isolated:  # Metaflow would solve them all before `package_init`
+            # Fail now, because Metaflow would solve every step's environment before it calls `package_init`.
+            if self._error and self._packages.are_isolated:
                 raise self._error
             return
         task.warn_of_plan()
         with self._editing(decorators, *compute.NAMES, "resources"):
             compute.apply(decorators, task, self.step_name)
-        with self._editing([each for each in decorators if each.attributes.get("packages")], "conda", "pypi"):
+        with_packages = [decorator for decorator in decorators if decorator.attributes.get("packages")]
+        with self._editing(with_packages, "conda", "pypi"):
             self._packages.apply(decorators, is_remote=self._remote is not None)
         with self._editing(decorators, "environment"):
             variables.apply(decorators, task, self._remote)
 
     @contextmanager
     def _editing(self, decorators: list[Any], *names: str) -> Iterator[None]:
-        """Metaflow hands the running step's `--with` decorators, as edited, to its child processes, which put them
-        on every step. A conflict with one of those is real only on submission, so it waits for `package_init`."""
+        """Raise an error from editing the named decorators now, unless one of them came from `--with`.
+
+        Metaflow passes the running step's edited `--with` decorators to its child processes, which put them on every
+        step. A conflict with such a decorator is real only on submission, so `package_init` raises it.
+        """
         try:
             yield
         except GpuflowError as error:
             self._error = _UsageError(f"Step `{self.step_name}`: {error}")
-            if all(each.statically_defined for each in decorators if each.name in names):
+            if all(decorator.statically_defined for decorator in decorators if decorator.name in names):
                 raise self._error from None
 
     def package_init(self, *_: Any) -> None:
@@ -164,9 +169,9 @@ class _GpuStepDecorator(StepDecorator):
             raise self._error
         with _without_traceback(self.step_name):
             adapter.require_current_copy()
-        place = f"{os.path.basename(self.task.origin.path)}:{self.task.origin.line}"
+        location = f"{os.path.basename(self.task.origin.path)}:{self.task.origin.line}"
         for warning in self.task.held_warnings or ():
-            print(f"gpuflow: warning: {self.task.name}: {place}: {warning}", file=sys.stderr)
+            print(f"gpuflow: warning: {self.task.name}: {location}: {warning}", file=sys.stderr)
 
     def task_decorate(
         self,
@@ -177,7 +182,8 @@ class _GpuStepDecorator(StepDecorator):
         max_user_code_retries: int,
         *_: Any,
     ) -> Callable[..., Any]:
-        if not self.task.plan.has_check or retry_count > max_user_code_retries:  # that attempt is @catch's stand-in
+        # An attempt after the last retry runs @catch's fallback instead of the step's body.
+        if not self.task.plan.has_check or retry_count > max_user_code_retries:
             return step_func
         return checking.checked(
             step_func,

@@ -1,4 +1,4 @@
-"""The check in front of a step, on a laptop and in a pod."""
+"""The check that runs before a step, on a laptop and in a pod."""
 
 import json
 from pathlib import Path
@@ -16,7 +16,7 @@ from metaflow.cards import get_cards
 from gpuflow_metaflow import report_of
 task = Flow("TestFlow").latest_run["train"].task
 cards = [card.get_data() or card.get() for card in get_cards(task, id="gpuflow")]
-codes = [each.code for each in report_of(task).findings + report_of(task).likely_causes]
+codes = [finding.code for finding in report_of(task).findings + report_of(task).likely_causes]
 print(json.dumps(dict(codes=codes, exception=str(task.exception), cards=len(cards), attempt=task.current_attempt)))
 """
 
@@ -96,7 +96,7 @@ def test_the_card_and_the_artifact_have_the_usage(flows, machine):
 
 
 @pytest.mark.slow
-def test_a_gpu_that_broke_is_reported_and_the_bodys_exception_stays(flows, machine):
+def test_a_failed_gpu_is_reported_and_the_bodys_exception_is_kept(flows, machine):
     write_flow("@gpu(1)", body=f"{becomes(init=999)}raise ValueError('launch failure')")
     assert flows.command("run", GPUFLOW_CHECK="strict", **machine.driver().env).returncode == 1
     seen = inspect(flows)
@@ -140,7 +140,7 @@ def test_a_join_in_a_pod_merges_the_branches_of_a_foreach(flows, pod, machine):
 
 
 @pytest.mark.slow
-def test_in_a_pod_the_tasks_fault_stops_it_once(flows, pod, machine):
+def test_in_a_pod_the_tasks_fault_is_not_retried(flows, pod, machine):
     write_flow("@retry(times=2, minutes_between_retries=0)", '@gpu(1, on="kubernetes")')
     machine.stub()
     done = flows.command("--datastore=s3", "run")
@@ -159,7 +159,7 @@ def test_in_a_pod_a_failed_import_at_the_top_of_the_flow_still_gets_the_report(f
 
 
 @pytest.mark.slow
-def test_steps_with_different_specs_do_not_meet_through_forwarded_decorators(flows, pod, machine):
+def test_steps_with_different_specs_do_not_conflict_through_forwarded_decorators(flows, pod, machine):
     write_flow('@gpu(GpuSpec(2, image="b:1", shm="1Gi"))')
     source = (
         Path("flow.py")
@@ -171,7 +171,10 @@ def test_steps_with_different_specs_do_not_meet_through_forwarded_decorators(flo
     done = flows.command("--datastore=s3", "run", "--with", "kubernetes")
     assert done.returncode == 0, done.output
     containers = [job["spec"]["template"]["spec"]["containers"][0] for job in pod.submitted]
-    assert [(each["image"][:2], each["resources"].get("limits", {}).get("nvidia.com/gpu")) for each in containers] == [
+    assert [
+        (container["image"][:2], container["resources"].get("limits", {}).get("nvidia.com/gpu"))
+        for container in containers
+    ] == [
         ("a:", "1"),
         ("b:", "2"),
         ("py", None),
@@ -216,7 +219,7 @@ def test_the_card_is_the_report_and_starts_no_process(flows, machine):
 
 
 @pytest.mark.slow
-def test_the_site_file_beside_the_flow_counts_from_anywhere_and_in_the_pod(flows, pod, machine):
+def test_the_site_file_next_to_the_flow_is_used_from_any_directory_and_in_the_pod(flows, pod, machine):
     Path("team").mkdir()
     Path("team/gpuflow.toml").write_text('[sites.lab]\npreset = "k3s"\naliases = {large = "T4:2"}')
     write_flow('@gpu("@large", on="kubernetes")')
@@ -256,7 +259,7 @@ def test_a_spec_that_the_site_cannot_meet_runs_locally_and_is_not_submitted(flow
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("members", "decorator", "arguments", "said"),
+    ("members", "decorator", "arguments", "message"),
     [
         ("", "", ["--with", "gpuflow_metaflow.gpu:spec=1"], "cannot be added with `--with`"),
         ("gpus = Parameter('gpus', default=1)", "@gpu(gpus)", [], "Use a Config"),
@@ -269,14 +272,14 @@ def test_a_spec_that_the_site_cannot_meet_runs_locally_and_is_not_submitted(flow
         ),
     ],
 )
-def test_what_cannot_be_a_spec_shows_the_right_form(members, decorator, arguments, said, flows):
+def test_an_invalid_spec_gets_an_error_that_shows_the_right_form(members, decorator, arguments, message, flows):
     write_flow(decorator, members=members)
     done = flows.command("run", *arguments)
-    assert (done.returncode, said in " ".join(done.output.split())) == (1, True), done.output
+    assert (done.returncode, message in " ".join(done.output.split())) == (1, True), done.output
 
 
 @pytest.mark.slow
-def test_the_forms_that_those_messages_show_work(flows):
+def test_the_config_forms_that_the_errors_suggest_work(flows):
     members = "config = Config('config', default_value={'gpu': 'T4', 'torch': '2.6.0'})"
     write_flow('@gpu({"request": config.gpu, "torch": config.torch})', members=members)
     limits = flows.argo("--config-value", "config", '{"gpu": "L4:2", "torch": "2.6.0"}')["train"]["container"][
@@ -287,7 +290,7 @@ def test_the_forms_that_those_messages_show_work(flows):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "own",
+    "user_decorator",
     [
         {"flow_decorators": '@pypi_base(packages={"torch": "2.3.1"})'},
         '@pypi(packages={"torch": "2.3.1"})',
@@ -295,8 +298,11 @@ def test_the_forms_that_those_messages_show_work(flows):
     ],
     ids=["pypi_base", "pypi", "conda"],
 )
-def test_a_flows_own_torch_is_judged_against_the_gpu(own, flows):
-    write_flow('@gpu("B200")', *[own] * isinstance(own, str), **(own if isinstance(own, dict) else {}))
+def test_the_users_torch_is_checked_against_the_gpu(user_decorator, flows):
+    if isinstance(user_decorator, str):
+        write_flow('@gpu("B200")', user_decorator)
+    else:
+        write_flow('@gpu("B200")', **user_decorator)
     done = flows.compile("--environment=conda")
     assert (done.returncode, "with the task's own" in " ".join(done.output.split())) == (1, True), done.output
 

@@ -1,4 +1,4 @@
-"""Steps in really isolated environments, with Python from conda-forge and wheels from a loopback index."""
+"""Steps in real isolated environments, with Python from conda-forge and wheels from a loopback index."""
 
 import json
 import re
@@ -48,7 +48,7 @@ def _micromamba(flows, index, tmp_path):
     flows.env["PIP_CONFIG_FILE"] = str(config)
 
 
-def got(done):
+def version_and_prefix(done):
     assert done.returncode == 0, done.output
     return re.search(r"got (\S+) in (\S+)", done.stdout).groups()
 
@@ -62,7 +62,7 @@ def test_the_step_gets_the_planned_build_and_a_new_environment_when_cuda_changes
     seen = []
     for cuda in ("11.8", "12.1"):
         write_flow('@pypi(packages={"common": ""})', f'@gpu(GpuSpec(torch="2.2.1", cuda="{cuda}"))', body=BODY)
-        seen.append(got(flows.command("--environment=pypi", "run")))
+        seen.append(version_and_prefix(flows.command("--environment=pypi", "run")))
     assert [version for version, _ in seen] == ["2.2.1+cu118", "2.2.1+cu121"]
     assert len({prefix for _, prefix in seen} | {sys.prefix}) == 3
     assert "common-1.0-py3-none-any.whl" not in manifest()
@@ -74,7 +74,7 @@ def test_a_step_gets_its_requirements_file(flows, index):
     body = f"import common, vllm\n{BODY}"
     write_flow('@gpu(GpuSpec(requirements="requirements.txt"))', body=body)
     done = flows.command("--environment=pypi", "run")
-    assert (got(done)[0], "cannot install the local path `-e .`" in done.stderr) == ("2.2.1+cu121", True)
+    assert (version_and_prefix(done)[0], "cannot install the local path `-e .`" in done.stderr) == ("2.2.1+cu121", True)
 
 
 def test_case_1_with_pypi_base_and_with_kubernetes(flows, api):
@@ -96,7 +96,7 @@ def environment_in(container):
     return dict(wheel["url"].replace("%2B", "+").rpartition("/")[2].split("-")[:2] for wheel in resolved["pypi"])
 
 
-def test_from_a_mac_a_remote_step_gets_the_planned_build_and_a_local_one_the_plain(flows):
+def test_from_a_mac_a_remote_step_gets_the_planned_build_and_a_local_step_gets_the_default(flows):
     write_flow(
         '@gpu(GpuSpec(torch="2.2.1", cuda="11.8"))',
         flow_decorators='@pypi_base(packages={"torch": "2.9.0"})',
@@ -109,7 +109,7 @@ def test_from_a_mac_a_remote_step_gets_the_planned_build_and_a_local_one_the_pla
         "2.9.0",
     ]
     assert "GPUFLOW" not in "".join(env_of(templates["end"]["container"]))
-    assert got(flows.command("--environment=pypi", "run"))[0] == "2.2.1"
+    assert version_and_prefix(flows.command("--environment=pypi", "run"))[0] == "2.2.1"
 
 
 SOLVE = """
@@ -117,13 +117,13 @@ from metaflow.plugins.pypi.conda_environment import CondaEnvironment
 def solve_only(self, echo, only_steps=None):
     step = next(step for step in self.flow if step.name == "train")
     wanted = self.get_environment(step)["conda"]
-    print(*(each["url"] for each in self.solvers["conda"].solve("x", wanted["packages"], wanted["python"], "linux-64")))
+    print(*(pkg["url"] for pkg in self.solvers["conda"].solve("x", wanted["packages"], wanted["python"], "linux-64")))
     raise SystemExit(0)
 CondaEnvironment.init_environment = solve_only  # the download would be several gigabytes
 """
 
 
-def test_with_conda_base_metaflows_own_solve_takes_the_cuda_build(flows):
+def test_with_conda_base_metaflows_solver_picks_the_cuda_build(flows):
     write_flow(
         '@gpu(GpuSpec(torch="2.3.1", cuda="11.8", conda={"numpy": "1.26", "tqdm": ""}))',
         flow_decorators='@conda_base(python="3.11.9")',
@@ -145,7 +145,7 @@ def test_with_conda_base_metaflows_own_solve_takes_the_cuda_build(flows):
         (['@gpu(GpuSpec(conda=["numpy"], packages=["rich"]))'], "cannot mix"),
     ],
 )
-def test_a_contradiction_is_one_message(decorators, message, flows):
+def test_a_conflict_gives_one_message_without_a_traceback(decorators, message, flows):
     write_flow(*decorators)
     done = flows.command("--environment=pypi", "run")
     assert (done.returncode, bool(re.search(message, done.output)), "Traceback" in done.output) == (1, True, False), (
@@ -153,23 +153,23 @@ def test_a_contradiction_is_one_message(decorators, message, flows):
     )
 
 
-def test_a_source_that_metaflow_cannot_keep_is_refused(flows, index):
+def test_a_package_source_that_metaflow_cannot_honour_is_refused(flows, index):
     files = {
         "hashed.txt": (f"corp==1.0 --hash=sha256:{'a' * 64}", "cannot verify the lock's hashes.*--environment=uv"),
         "variable.txt": ("--extra-index-url https://${TOKEN}@a.invalid/simple\ncorp", "does not expand the variable"),
         "password.txt": ("--extra-index-url https://me:hunter2@a.invalid/simple\ncorp", "has a password"),
         "pyproject.toml": (PROJECT.format(index), "cannot restrict `corp`.*--environment=uv"),
     }
-    for name, (text, said) in files.items():
+    for name, (text, message) in files.items():
         Path(name).write_text(text)
         write_flow(f"@gpu(GpuSpec(requirements={name!r}))")
         done = flows.command("--environment=pypi", "run")
         assert done.returncode == 1
-        assert re.search(said, " ".join(done.output.split())), done.output
+        assert re.search(message, " ".join(done.output.split())), done.output
         assert "hunter2" not in done.output
 
 
-def test_a_steps_channels_have_to_be_metaflows(flows):
+def test_a_steps_channels_must_match_the_channels_of_the_run(flows):
     write_flow('@gpu(GpuSpec(conda=["tqdm"], conda_channels=["conda-forge", "nodefaults"]))')
     Path("flow.py").write_text(SOLVE + Path("flow.py").read_text())
     refused = flows.compile("--environment=conda")
@@ -187,7 +187,7 @@ def test_the_netflix_extension_gets_the_planned_build(flows):
         METAFLOW_DATASTORE_SYSROOT_LOCAL=Path.cwd(),
         METAFLOW_CONDA_DEPENDENCY_RESOLVER="micromamba",
     )
-    assert got(done)[0] == "2.2.1+cu118"
+    assert version_and_prefix(done)[0] == "2.2.1+cu118"
 
 
 WANTED_PLATFORMS = """
@@ -210,5 +210,5 @@ def test_observing_keeps_the_environment_and_runs_in_an_older_python(flows, mach
     write_plain_flow("@conda(python='3.9')", "@resources(gpu=1)", body="import sys; print('got 3.9 in', sys.prefix)")
     plain = flows.command("--environment=conda", "run")
     observed = flows.command("--environment=conda", "run", "--with", "gpuflow", **machine.driver().env)
-    assert got(observed) == got(plain)
+    assert version_and_prefix(observed) == version_and_prefix(plain)
     assert [line["gpus"] for line in summaries(observed.output)] == ["1"], observed.output

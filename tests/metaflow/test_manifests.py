@@ -1,4 +1,4 @@
-"""`@gpu`, judged by what Metaflow submits and compiles."""
+"""`@gpu`, tested through the manifests that Metaflow submits and compiles."""
 
 import json
 import re
@@ -32,7 +32,7 @@ def assert_placed(pod):
         {"pool": "a"},
         "gpu",
     )
-    assert [(each["key"], each.get("tolerationSeconds")) for each in spec["tolerations"]] == [
+    assert [(toleration["key"], toleration.get("tolerationSeconds")) for toleration in spec["tolerations"]] == [
         ("spot", 5),
         ("nvidia.com/gpu", None),
     ]
@@ -128,7 +128,7 @@ def test_both_roles_of_a_jobset_when_run_and_on_argo(flows, api):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("key", ["nvidia.com/mig-1g.5gb", "amd.com/cpx_nps4", "gpu.intel.com/i915", "amd.com/gpu"])
-def test_any_key_arrives_unmangled_and_alone(key, flows):
+def test_any_resource_key_is_passed_unchanged_and_is_the_only_gpu_key(key, flows):
     write_flow("@resources(gpu=1)", '@kubernetes(gpu_vendor="NVIDIA")', f'@gpu("{key}")')
     resources = flows.argo()["train"]["container"]["resources"]
     for side in ("limits", "requests"):
@@ -179,7 +179,7 @@ def test_a_spec_from_a_config(flows):
 def test_a_library_path_that_would_hide_the_driver(decorators, path, warns, flows):
     write_flow(*decorators)
     done = flows.compile()
-    train = next(each for each in json.loads(done.stdout)["spec"]["templates"] if each["name"] == "train")
+    train = next(template for template in json.loads(done.stdout)["spec"]["templates"] if template["name"] == "train")
     assert (env_of(train["container"]).get("LD_LIBRARY_PATH"), done.stderr.count("hides the driver")) == (path, warns)
 
 
@@ -201,7 +201,7 @@ def test_a_library_path_that_would_hide_the_driver(decorators, path, warns, flow
         (["@gpu(1)", "@gpu(2)"], "twice"),
     ],
 )
-def test_a_contradiction_is_one_message(decorators, message, flows):
+def test_a_conflict_gives_one_message_without_a_traceback(decorators, message, flows):
     write_flow(*decorators)
     done = flows.command("--datastore=s3", "run")
     assert (done.returncode, "Traceback" in done.output) == (1, False), done.output
@@ -252,15 +252,15 @@ batch.create_job_queue(jobQueueName="queue", state="ENABLED", priority=1, comput
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "message"),
     [([], "Without --environment=pypi, nothing installs torch==2.6.0+cu124"), (["--environment=uv"], "--format uv")],
 )
-def test_an_environment_that_cannot_install_says_so(options, said, flows):
+def test_an_environment_type_that_installs_nothing_gets_a_warning(options, message, flows):
     write_flow('@gpu(GpuSpec(torch="2.6.0"))')
     for name in ("pyproject.toml", "uv.lock"):
         Path(name).touch()
     done = flows.compile(*options)
-    assert (done.returncode, done.stderr.count(said)) == (0, 1), done.output
+    assert (done.returncode, done.stderr.count(message)) == (0, 1), done.output
 
 
 @pytest.mark.slow

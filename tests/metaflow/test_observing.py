@@ -1,4 +1,4 @@
-"""`--with gpuflow`, on flows that know nothing of gpuflow."""
+"""`--with gpuflow`, on flows that do not use gpuflow."""
 
 import json
 import re
@@ -18,7 +18,7 @@ OBSERVED = ("run", "--with", "gpuflow")
 AS_DEFAULT = {"METAFLOW_DEFAULT_DECOSPECS": "gpuflow"}
 
 
-def test_a_fault_is_reported_and_stops_nothing(flows, machine):
+def test_a_fault_is_reported_but_does_not_stop_the_step(flows, machine):
     body = "import os, sys; print('the body ran', [n for n in os.environ if 'GPUFLOW' in n and 'TEST' not in n])"
     write_plain_flow("@resources(gpu=2)", body=body)
     done = flows.command(*OBSERVED, GPUFLOW_CHECK="strict", **machine.stub().env)
@@ -93,8 +93,8 @@ def test_on_argo_only_the_command_changes_and_its_pod_reports(flows, pod, machin
     template = json.dumps(observed["start"]["container"]).replace("/tmp/mf-", "/mnt/mf-")
     container = json.loads(re.sub(r"\{\{[^{}]*\}\}", "0", template))
     machine.driver()
-    in_own_mnt = ("unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none /mnt; mkdir /mnt/out; exec "$@"', "sh")
-    assert pod.kubelet(container, *in_own_mnt) == 0
+    with_private_mnt = ("unshare", "--mount", "sh", "-ec", 'mount -t tmpfs none /mnt; mkdir /mnt/out; exec "$@"', "sh")
+    assert pod.kubelet(container, *with_private_mnt) == 0
     assert [line["outcome"] for line in summaries(capsys.readouterr().out)] == ["succeeded"]
 
 
@@ -116,7 +116,7 @@ def test_a_timeout_during_the_check_still_ends_the_step(flows, machine):
 
 
 @pytest.mark.slow
-def test_a_steps_own_card_stays_its_only_one(flows, machine):
+def test_a_step_that_has_a_card_gets_no_second_card(flows, machine):
     write_plain_flow("@card", "@resources(gpu=1)")
     assert len(summaries(flows.command(*OBSERVED, **machine.driver().env).output)) == 1
     flows.command("card", "get", "train", "card.html")

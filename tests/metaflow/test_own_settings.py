@@ -1,4 +1,4 @@
-"""Metaflow's own decorators are the spec. Each test compiles one flow with many steps, since that is what is slow."""
+"""`@gpu` reads existing Metaflow decorators. Compiling is slow, so each test uses one flow with many steps."""
 
 import json
 import random
@@ -31,11 +31,11 @@ def compiled(flows):
     done = flows.compile()
     assert done.returncode == 0, done.output
     templates = json.loads(done.stdout[done.stdout.index("{") :])["spec"]["templates"]
-    steps = [each for each in templates if each["name"].startswith("step")]
-    return sorted(steps, key=lambda each: int(each["name"].removeprefix("step"))), done.stderr
+    steps = [template for template in templates if template["name"].startswith("step")]
+    return sorted(steps, key=lambda template: int(template["name"].removeprefix("step"))), done.stderr
 
 
-def test_without_a_spec_the_count_is_the_steps_own(flows):
+def test_without_a_spec_the_count_comes_from_the_steps_decorators(flows):
     cases = [
         (["@gpu()"], {"nvidia.com/gpu": "1"}),
         (["@gpu", "@resources(gpu=4)"], {"nvidia.com/gpu": "4"}),
@@ -51,10 +51,12 @@ def test_without_a_spec_the_count_is_the_steps_own(flows):
     assert has_shm == [False, True, True, True, False]
 
 
-def test_the_deployments_vendor_is_the_steps_own(flows):
+def test_without_a_spec_the_vendor_comes_from_the_deployment(flows):
     write_steps([["@gpu()", "@kubernetes(gpu=2)"], ["@gpu()", "@resources(gpu=2)"]])
     flows.env["METAFLOW_KUBERNETES_GPU_VENDOR"] = "amd"
-    assert [each["container"]["resources"]["limits"] for each in compiled(flows)[0]] == [{"amd.com/gpu": "2"}] * 2
+    assert [template["container"]["resources"]["limits"] for template in compiled(flows)[0]] == [
+        {"amd.com/gpu": "2"}
+    ] * 2
 
 
 def test_a_pool_gets_no_second_selector_and_a_guess_warns_once(flows):
@@ -88,11 +90,11 @@ def random_step(rng):
 
 
 def without_code(template):
-    """The command and some variables name the code package, which now holds gpuflow."""
+    """The command and some variables name the code package, which now contains gpuflow."""
     container = template["container"]
     del container["command"]
-    own = ("METAFLOW_CODE_", "METAFLOW_FLOW_FILENAME")
-    container["env"] = [entry for entry in container["env"] if not entry["name"].startswith(own)]
+    prefixes = ("METAFLOW_CODE_", "METAFLOW_FLOW_FILENAME")
+    container["env"] = [entry for entry in container["env"] if not entry["name"].startswith(prefixes)]
     return template
 
 
@@ -104,14 +106,14 @@ def test_adopting_adds_only_what_is_documented(flows):
     write_steps([[gpu, *decorators] for _, gpu, decorators in steps])
     adopted, stderr = compiled(flows)
     assert "gpuflow: warning" not in stderr
-    for (count, _, _), theirs, ours in zip(steps, map(without_code, plain), map(without_code, adopted), strict=True):
-        pod = without_additions(argo_pod(ours)["spec"], ours["container"]["name"], count)
-        del theirs["container"]["terminationMessagePolicy"]  # Metaflow sets the same
-        assert comparable(pod) == comparable(argo_pod(theirs)["spec"])
-        del ours["metadata"]["annotations"]["gpuflow.dev/step"]
-        ours.get("retryStrategy", {}).pop("expression", None)
+    for (count, _, _), before, after in zip(steps, map(without_code, plain), map(without_code, adopted), strict=True):
+        pod = without_additions(argo_pod(after)["spec"], after["container"]["name"], count)
+        del before["container"]["terminationMessagePolicy"]  # Metaflow sets the same
+        assert comparable(pod) == comparable(argo_pod(before)["spec"])
+        del after["metadata"]["annotations"]["gpuflow.dev/step"]
+        after.get("retryStrategy", {}).pop("expression", None)
         rest = [
-            {key: value for key, value in each.items() if key not in ("container", "tolerations", "volumes")}
-            for each in (ours, theirs)
+            {key: value for key, value in template.items() if key not in ("container", "tolerations", "volumes")}
+            for template in (after, before)
         ]
         assert comparable(rest[0]) == comparable(rest[1])

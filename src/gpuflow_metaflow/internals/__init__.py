@@ -1,4 +1,4 @@
-"""All that gpuflow uses of Metaflow's private parts. On a Metaflow that does not fit, it fails loudly."""
+"""All of gpuflow's uses of Metaflow's private API. They raise an error on an incompatible Metaflow version."""
 
 from .decorators import (
     add_step_decorator,

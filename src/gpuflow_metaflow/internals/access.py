@@ -1,4 +1,4 @@
-"""Reaching a private name, or saying that this Metaflow lacks it."""
+"""Looks up private Metaflow names, and raises a clear error if this version does not have them."""
 
 from __future__ import annotations
 
@@ -21,6 +21,6 @@ def private(owner: Any, path: str) -> Any:
 
 def incompatibility(what: str) -> PlanError:
     return PlanError(
-        f"gpuflow is not compatible with Metaflow {metaflow.__version__} ({what}), and will not submit a pod that "
-        "may lack its GPU. Upgrade gpuflow, or use Metaflow 2.19.34 or a later 2.19."
+        f"gpuflow is not compatible with Metaflow {metaflow.__version__} ({what}), so it will not submit a pod that "
+        "might not get its GPU. Upgrade gpuflow, or use Metaflow 2.19.34 or a later 2.19."
     )

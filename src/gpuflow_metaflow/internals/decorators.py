@@ -19,24 +19,26 @@ def decorators_of(mutable_step: Any) -> list[Any]:
     return private(mutable_step, "_my_step.decorators")  # type: ignore[no-any-return]
 
 
-def add_step_decorator(mutable_step: Any, kind: type) -> Any:
-    mutable_step.add_decorator(functools.partial(private("decorators", "_base_step_decorator"), kind))
-    return next(decorator for decorator in decorators_of(mutable_step) if isinstance(decorator, kind))
+def add_step_decorator(mutable_step: Any, decorator_class: type) -> Any:
+    mutable_step.add_decorator(functools.partial(private("decorators", "_base_step_decorator"), decorator_class))
+    return next(decorator for decorator in decorators_of(mutable_step) if isinstance(decorator, decorator_class))
 
 
-def _kind(name: str) -> Any:
-    return next(kind for kind in private("plugins", "STEP_DECORATORS") if kind.name == name)
+def _decorator_class(name: str) -> Any:
+    return next(
+        decorator_class for decorator_class in private("plugins", "STEP_DECORATORS") if decorator_class.name == name
+    )
 
 
 def defaults_of(name: str) -> dict[str, Any]:
-    return dict(_kind(name).defaults)
+    return dict(_decorator_class(name).defaults)
 
 
 def ensure_decorator(decorators: list[Any], name: str) -> Any:
-    """The step's decorator of this name. One added this late cannot displace a `--with` of the user's."""
+    """Find or add the step's decorator of this name. Adding it this late cannot displace the user's `--with`."""
     found = next((decorator for decorator in decorators if decorator.name == name), None)
     if found is None:
-        found = _kind(name)(statically_defined=True)
+        found = _decorator_class(name)(statically_defined=True)
         decorators.append(found)
     found.external_init()
     return found
@@ -54,7 +56,7 @@ def flow_attributes(flow: Any, name: str) -> dict[str, Any]:
 
 
 def leave_out_of_package(decorator_module: str, *packages: str) -> None:
-    """For modules that `add_to_package` ships.
+    """Stop Metaflow from packaging modules that `add_to_package` already ships.
 
     To ship a module itself, Metaflow reads the metadata of every installed distribution, even for a local run.
     """
@@ -64,7 +66,7 @@ def leave_out_of_package(decorator_module: str, *packages: str) -> None:
 
 
 def leave_out_of_merges(name: str) -> None:
-    """`merge_artifacts` fails a join whose branches differ in any other artifact, even one with an underscore."""
+    """Make `merge_artifacts` skip an artifact. It fails if branches differ, even in a name with an underscore."""
     private("flowspec", "INTERNAL_ARTIFACTS_SET").add(name)
 
 

@@ -45,7 +45,7 @@ def _wrap(module: str, owner: str, method: str, edit: Callable[[Any], None]) -> 
         try:
             edit(result)
         except (KeyError, IndexError, AttributeError, TypeError) as error:
-            raise incompatibility(f"{owner}.{method} returns another shape: {error!r}") from error
+            raise incompatibility(f"{owner}.{method} returned an unexpected structure: {error!r}") from error
         return result
 
     setattr(private(module, owner), method, wrapper)
@@ -59,7 +59,7 @@ def _placed(pod: dict[str, Any]) -> dict[str, Any] | None:
     if (step_name := _step_name(pod)) is None:
         return None
     (task, placement), container = _placements[step_name], pod["spec"]["containers"][0]
-    # The spec's variables are put back below, written so that the kubelet does not expand them.
+    # The spec's variables are added again below, escaped so that the kubelet does not expand them.
     container["env"] = [entry for entry in container["env"] if entry["name"] not in placement.env]
     return task.place(pod, container["name"], placement, adds_shm=True)
 
@@ -80,9 +80,10 @@ def _edit_argo_template(template: dict[str, Any]) -> None:
     if "container" not in template:
         return
     spec = {name: template[name] for name in _ARGO_POD_FIELDS if template.get(name)}
-    # Metaflow wants this key in snake case, and passes it on to Argo unchanged.
+    # Metaflow requires `toleration_seconds` in snake case, but passes it on to Argo unchanged.
     spec["tolerations"] = [
-        {key.replace("_s", "S"): value for key, value in each.items()} for each in spec.get("tolerations", [])
+        {key.replace("_s", "S"): value for key, value in toleration.items()}
+        for toleration in spec.get("tolerations", [])
     ]
     container = {"name": "main", **template["container"]}
     placed = _placed({"metadata": template.get("metadata"), "spec": {**spec, "containers": [container]}})

@@ -1,6 +1,6 @@
-"""Keeping a task's report as an artifact and as a card. `@card` would start a process, and only after a success.
+"""Saves a task's report as an artifact and a card. `@card` is not used: it starts a process, and only on success.
 
-`--with gpuflow` ships this file alone, to any Python from 3.7 on. So it imports nothing of gpuflow's.
+`--with gpuflow` ships this file alone, to any Python from 3.7 on. So it must not import gpuflow at run time.
 """
 
 from __future__ import annotations
@@ -33,6 +33,6 @@ def _save_card(flow_datastore: Any, html: str) -> None:
     storage = flow_datastore._storage_impl
     root = CardDatastore.get_storage_root(storage.TYPE) or storage.datastore_root
     at_card_root = type(flow_datastore)(flow_datastore.flow_name, storage_impl=type(storage), ds_root=root)
-    # One name for all of a task's attempts, so that the last one's card replaces the others.
+    # One name for all of a task's attempts, so that the last attempt's card replaces the others.
     name = uuid.uuid5(uuid.NAMESPACE_URL, current.pathspec).hex
     CardDatastore(at_card_root, pathspec=current.pathspec).save_card(name, "blank", html, card_id=CARD_ID)

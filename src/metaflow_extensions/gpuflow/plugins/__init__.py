@@ -1,3 +1,3 @@
-"""Metaflow finds this in every flow, and then knows `--with gpuflow`."""
+"""Registers `--with gpuflow`. Metaflow loads this in every flow."""
 
 STEP_DECORATORS_DESC = [("gpuflow", ".observer.Observer")]

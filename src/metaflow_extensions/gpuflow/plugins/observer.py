@@ -1,7 +1,7 @@
 """`--with gpuflow`: observe each step that asks for a GPU.
 
-Every flow imports this, and every pod gets it, whatever its Python. So it is small, has the syntax of Python 3.6, and
-imports gpuflow only for a step with a GPU.
+Every flow imports this module, and it is shipped to every pod, whatever its Python version. So it is small, uses
+Python 3.6 syntax, and imports gpuflow only for a step with a GPU.
 """
 
 import functools
@@ -14,7 +14,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 from metaflow import current, flowspec
 from metaflow.decorators import StepDecorator
 
-# The code package's copy has a name of its own, so that it hides no gpuflow of the image's or the user's.
+# The copy in the code package has a different name, so that it cannot shadow the image's or the user's gpuflow.
 _COPY = "_gpuflow_observer"
 _COPIED = (
     *("__init__.py", "moved_classes.py", "exit_report.py", "errors.py", "credentials.py", "frozen.py"),
@@ -22,24 +22,24 @@ _COPIED = (
 )
 _GPU_DOMAINS = ("nvidia.com/", "amd.com/", "gpu.intel.com/")
 
-# Reports differ between branches, and a join must merge them also in a run that is resumed without the observer.
+# Reports differ between branches, so a join must skip them, even in a run that is resumed without the observer.
 if hasattr(flowspec, "INTERNAL_ARTIFACTS_SET"):
     flowspec.INTERNAL_ARTIFACTS_SET.add("_gpuflow_report")
 
 
 class Observer(StepDecorator):
-    name = "gpuflow"  # also that of the decorator which `@gpu` adds, so Metaflow leaves this one off such a step
-    _siblings: List[Any] = []  # noqa: RUF012  # replaced, and never changed
+    name = "gpuflow"  # `@gpu` adds a decorator with the same name, so Metaflow skips this one on such a step
+    _siblings: List[Any] = []  # noqa: RUF012  # replaced, never mutated
 
     def step_init(
         self, flow: Any, graph: Any, step: str, decorators: List[Any], _: Any, datastore: Any, *__: Any
     ) -> None:
-        self._siblings, self._datastore = decorators, datastore  # the list itself, since Argo adds to it later
+        self._siblings, self._datastore = decorators, datastore  # not a copy, since Argo appends to it later
 
     def _request(self) -> Optional[Dict[str, Any]]:
-        """The GPU's resource key and its count. By now, Metaflow has merged `@resources` into the other two."""
+        """The GPU's resource key and its count. Metaflow has already merged `@resources` into the other decorators."""
         try:
-            found = {each.name: each.attributes for each in self._siblings}
+            found = {sibling.name: sibling.attributes for sibling in self._siblings}
             extended = found.get("kubernetes", {}).get("extended_resources") or {}
             request = {key: count for key, count in extended.items() if key.startswith(_GPU_DOMAINS) and int(count)}
             for attributes in filter(None, map(found.get, ("kubernetes", "batch", "resources"))):
@@ -68,7 +68,7 @@ class Observer(StepDecorator):
         self, step: Callable[..., Any], flow: Any, graph: Any, attempt: int, last_attempt: int, *_: Any
     ) -> Callable[..., Any]:
         request = self._request()
-        if not request or attempt > last_attempt:  # that attempt is @catch's stand-in
+        if not request or attempt > last_attempt:  # an attempt after the last one runs @catch's fallback
             return step
 
         @functools.wraps(step)
@@ -90,10 +90,11 @@ class Observer(StepDecorator):
         core = import_module((_COPY if is_copy else "gpuflow") + ".observed_task")
         reports = import_module(_COPY + ".reports" if is_copy else "gpuflow_metaflow.internals.reports")
         expectation = core.expectation_for(request)
-        has_card = any(each.name == "card" for each in self._siblings)  # `card get` fetches nothing if there are two
+        # `card get` fetches nothing if a step has two cards.
+        has_card = any(sibling.name == "card" for sibling in self._siblings)
         return expectation and core.ObservedTask(
             current.pathspec,
             expectation,
-            on_cluster=any(each.name in ("kubernetes", "batch") for each in self._siblings),
+            on_cluster=any(sibling.name in ("kubernetes", "batch") for sibling in self._siblings),
             save=functools.partial(reports.save_report, flow=flow, datastore=self._datastore, as_card=not has_card),
         )

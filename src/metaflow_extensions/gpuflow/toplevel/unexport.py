@@ -6,7 +6,7 @@ from types import ModuleType
 
 class _Empty(ModuleType):
     def __bool__(self) -> bool:
-        """Metaflow then skips this module, and does not add it to its version, with which it tags every run."""
+        """Metaflow skips a falsy module, so it does not add this one to the version that tags every run."""
         return False
 
 
