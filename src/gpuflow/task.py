@@ -17,6 +17,7 @@ from .plan import Plan, Workload, make_plan
 from .plan.accelerators import Accelerator
 from .plan.notes import PlanWarning, not_ignored
 from .plan.placement import Placement
+from .schedulers.kubernetes.launch_warnings import launch_warnings
 from .schedulers.kubernetes.own_selection import beside_own_pool, beside_own_selection, selects_own_nodes
 from .schedulers.kubernetes.pod import SHM_PATH, SHM_PATH_BESIDE_ANOTHER, add_default_shm, apply_placement
 from .site import Site
@@ -156,31 +157,13 @@ class TaskPlan:
         if len(placement.node_terms) > 1 and QUEUE_LABEL in ((pod.get("metadata") or {}).get("labels") or ()):
             queued = make_plan(without_alias(self.spec, self.site), self.site, replace(self.workload, has_queue=True))
             placement = self._defer_to_user_selectors(queued, pod["spec"])
-        if placement.node_terms and is_launch and not in_flyte_task():
-            self._warn_about_affinity(template_name)
+        if is_launch and not in_flyte_task():
+            planned = self.plan.placement
+            self._issue(launch_warnings(planned, placement, pod["spec"], self.site, self.workload, template_name))
         return replace(placement, accelerator={}, env={**self.plan.task_env(), **current_inputs().task_env})
 
     def _defer_to_user_selectors(self, plan: Plan, pod_spec: Mapping[str, Any]) -> Placement:
         return beside_own_pool(beside_own_selection(plan.placement, pod_spec), pod_spec, self.site)
-
-    def _warn_about_affinity(self, template_name: str) -> None:
-        is_flyte = self.workload.selects_by == "flyte"
-        fix = "Set the site's `labels` to the cluster's scheme, as `gpuflow site detect` does"
-        fix += ', or to "flyte" to select through Flyte\'s accelerator.' if is_flyte else "."
-        if self.site.labels == "any" and "labels" in self.site.assumed:
-            merging = " Flyte also ORs this affinity with the one in the platform's PodTemplate." if is_flyte else ""
-            self.warn(
-                "guessed-labels",
-                "The site does not set `labels`, so the GPU is selected by every known node label scheme. The pod will "
-                f"stay pending if the cluster uses none of them.{merging} {fix}",
-            )
-        elif template_name:
-            self.warn(
-                "affinity-with-template",
-                f"The GPU is selected by node affinity. If the PodTemplate `{template_name}` also has a node affinity, "
-                "Flyte accepts a node that satisfies either one, so neither is guaranteed. Set the site's "
-                '`labels = "flyte"`, or use a `nodeSelector` in that template.',
-            )
 
     def place(
         self,
@@ -201,6 +184,11 @@ class TaskPlan:
         for quantities in (container.get("resources") or {}).values():
             if isinstance(quantities, dict):
                 quantities.pop("gpu", None)  # Flyte's backend would add it as NVIDIA's key, on top of the planned key
+        if self.workload.requests_gpus and placement.resources:
+            # The adapter has removed the user's count. Restore it, so that a DRA claim is not taken to replace it.
+            resources = container["resources"] = container.get("resources") or {}
+            counts = {key: str(count) for key, count in placement.resources.items()}
+            resources["limits"] = {**counts, **(resources.get("limits") or {})}
         # GPUFLOW_* variables that the user set on the container override the ones from the submitting shell.
         user_set = {entry["name"] for entry in container.get("env") or [] if entry["name"].startswith("GPUFLOW_")}
         env = {name: value for name, value in placement.env.items() if name not in user_set}
@@ -217,7 +205,7 @@ class TaskPlan:
     def add_check(self, pod_spec: dict[str, Any], primary: str, check_from: str) -> None:
         from .schedulers.kubernetes.pod_check import add_check  # slow to import; only container tasks need it
 
-        add_check(pod_spec, primary, self.plan, check_from)
+        self._issue(add_check(pod_spec, primary, self.plan, check_from))
 
 
 def plan_task(

@@ -1,7 +1,7 @@
 import pytest
 from flytekit import Cache, ContainerTask, PodTemplate, Resources, TaskMetadata, kwtypes, workflow
 
-from gpuflow import ConflictError, GpuSpec, Site, SpecError, render
+from gpuflow import ConflictError, GpuflowWarning, GpuSpec, Site, SpecError, render
 from gpuflow_flyte import GpuContainerTask, container_task, gpu_variant
 from tests.support.flyte import container_of, env_of, pod_of, serialize
 
@@ -115,3 +115,13 @@ def test_the_tenth_inline_check_warns_once(check_from, warned, monkeypatch, recw
         return [each.message.code for each in recwarn if getattr(each.message, "code", "").startswith("inline")]
 
     assert (codes_after(*range(9), 0), codes_after(9, 9, 10)) == ([], warned)
+
+
+def test_an_image_without_a_shell_keeps_its_command_unless_that_can_run_the_check():
+    image = "gcr.io/distroless/cc-debian12"
+    with pytest.warns(GpuflowWarning, match="not checked.*`bake`.*has no shell"):
+        unchecked = serialize(bake(image=image, check_from="configmap"))
+    assert container_of(unchecked)["command"] == ["bake"]
+    assert container_of(unchecked)["resources"]["limits"] == {"nvidia.com/gpu": "1"}
+    assert "volumes" not in pod_of(unchecked)
+    assert "gpuflow" in container_of(serialize(bake(image=image, command=["python3", "bake.py"])))["command"][2]

@@ -86,6 +86,11 @@ class Workload:
         return bool(self.pip or self.conda or self.requirements.lines or self.requirements.warnings)
 
     @property
+    def requests_gpus(self) -> bool:
+        """Whether the user has set a GPU count outside the spec."""
+        return bool(self.request and self.request.count)
+
+    @property
     def gpu_count(self) -> int:
         """The number of GPUs for a task that has no spec."""
         if self.request and self.request.count is not None:

@@ -1,4 +1,4 @@
-"""A pod that already selects its GPU model keeps that selection, and gets no second one."""
+"""Deferring to the user's node selectors: a pod that already selects its nodes gets no second selection."""
 
 from __future__ import annotations
 
@@ -26,8 +26,11 @@ _MODEL_KEYS = (*MODEL_LABELS.values(), *OTHER_MODEL_LABELS)
 
 
 def beside_own_selection(placement: Placement, pod_spec: Mapping[str, Any]) -> Placement:
-    """The placement without its selection by model, if the pod's own is as narrow. Ours may be in a scheme that the
-    cluster lacks. Raises `ConflictError` if the pod selects only other models."""
+    """Remove the placement's model selection if the pod already selects only models that the plan allows.
+
+    The plan's selection may use labels that the cluster lacks. Raises `ConflictError` if the pod selects only other
+    models.
+    """
     if not placement.models:
         return placement
     for alternatives in _model_selectors(pod_spec):
@@ -38,20 +41,20 @@ def beside_own_selection(placement: Placement, pod_spec: Mapping[str, Any]) -> P
             return placement_without_selection(placement)
         is_known = all(named) and all(gpu.memory_gb for gpu in others)  # an unknown size may meet a minimum
         if is_known and unplanned == alternatives and len(others) == sum(map(len, named)):
-            ours = " or ".join(placement.models[:4]) + (" or others" if placement.models[4:] else "")
-            raise conflict("the node selector", " or ".join(f"{key}={value}" for key, value in unplanned), ours)
+            planned = " or ".join(placement.models[:4]) + (" or others" if len(placement.models) > 4 else "")
+            raise conflict("the node selector", " or ".join(f"{key}={value}" for key, value in unplanned), planned)
     return placement
 
 
 def beside_own_pool(placement: Placement, pod_spec: Mapping[str, Any], site: Site) -> Placement:
-    """The placement without its selection by model, if the pod is pinned to nodes that the user has chosen.
+    """Remove the placement's model selection if the user has pinned the pod to particular nodes.
 
-    Those may lack the model's label. The check still confirms the model.
+    Those nodes may lack the model's label. The check still confirms the model.
     """
-    if not placement.models or site.preset == "gke-autopilot":  # which demands the model's label
+    if not placement.models or site.preset == "gke-autopilot":  # Autopilot requires the model's label
         return placement
     keys = {*(pod_spec.get("nodeSelector") or ()), *_required_keys(pod_spec)} - {*site.node_selector, *_MODEL_KEYS}
-    # A guessed label is worth less than any selector of the user's, except one that says nothing about the hardware.
+    # Any user selector overrides a guessed label, unless it is known to be unrelated to the GPU model.
     is_guess = site.labels == "any" and "labels" in site.assumed
     if not any(not re.search(NEUTRAL_LABELS, key) and (is_guess or re.search(POOL_LABELS, key)) for key in keys):
         return placement
@@ -61,7 +64,7 @@ def beside_own_pool(placement: Placement, pod_spec: Mapping[str, Any], site: Sit
 
 
 def selects_own_nodes(pod_spec: Mapping[str, Any]) -> bool:
-    """Whether it is pinned to a model or a pool."""
+    """Whether the pod is pinned to a GPU model or a node pool."""
     keys = {*(pod_spec.get("nodeSelector") or ()), *_required_keys(pod_spec)}
     has_pool = any(re.search(POOL_LABELS, key) and not re.search(NEUTRAL_LABELS, key) for key in keys)
     return has_pool or any(_model_selectors(pod_spec))
@@ -82,13 +85,16 @@ def placement_without_selection(placement: Placement) -> Placement:
 
 
 def _model_selectors(pod_spec: Mapping[str, Any]) -> Iterator[list[tuple[str, str]]]:
-    """Lists of labels and values, of each of which the pod's node has one."""
+    """Lists of (label, value) pairs. The pod's node must have one pair from each list."""
     for alternatives in selected_values(pod_spec, (*_MODEL_KEYS, GKE_COMPUTE_CLASS, INSTANCE_TYPE)):
-        if all(_models(key, value) or key in _MODEL_KEYS or _is_own_class(key, value) for key, value in alternatives):
+        if all(
+            _models(key, value) or key in _MODEL_KEYS or _is_custom_compute_class(key, value)
+            for key, value in alternatives
+        ):
             yield alternatives
 
 
-def _is_own_class(key: str, value: str) -> bool:
+def _is_custom_compute_class(key: str, value: str) -> bool:
     """GKE's built-in compute classes, which name no GPU, are capitalised."""
     return key == GKE_COMPUTE_CLASS and value.islower()
 
@@ -98,8 +104,8 @@ def _models(key: str, value: str) -> tuple[GpuModel, ...]:
 
 
 def _exact_values(placement: Placement) -> set[tuple[str, str]]:
-    """Those that the placement itself takes with no further condition."""
+    """The (label, value) pairs that satisfy the placement without any other condition."""
     if not placement.node_terms:
         return set(placement.node_selector.items())
     alone = [term[0] for term in placement.node_terms if len(term) == 1 and term[0]["operator"] == "In"]
-    return {(each["key"], value) for each in alone for value in each["values"]}
+    return {(expression["key"], value) for expression in alone for value in expression["values"]}

@@ -18,7 +18,8 @@ from .api.scheduling import PREFERRED, REQUIRED
 from .own_selection import beside_own_selection, placement_without_selection
 
 SHM_PATH = "/dev/shm"
-# Kubernetes refuses two mounts at one path, but compares the paths as text. The runtime mounts one over the other.
+# Kubernetes rejects two mounts at the same path, but compares paths as text. With this spelling it accepts both,
+# and the container runtime mounts one over the other.
 SHM_PATH_BESIDE_ANOTHER = "/dev/shm/"
 _SHM_VOLUME = "gpuflow-shm"
 
@@ -26,14 +27,14 @@ _SHM_VOLUME = "gpuflow-shm"
 def apply_placement(pod: Mapping[str, Any], placement: Placement, container: str) -> dict[str, Any]:
     """A copy of `pod` (its `metadata` and `spec`, as camelCase dicts) with the placement merged in.
 
-    The GPUs, variables and shared memory go to the named container. What the pod already says is kept, and
-    where it contradicts the placement a `ConflictError` names both sides. Applying twice changes nothing.
+    The GPUs, variables and shared memory go to the named container. The pod's existing settings are kept. If one
+    contradicts the placement, a `ConflictError` names both values. Applying twice changes nothing.
     """
-    _require_for_pods(placement)
+    _require_pod_compatible(placement)
     pod = copy.deepcopy(dict(pod))
     spec = pod["spec"]
-    target = {each.get("name"): each for each in spec["containers"]}[container]
-    if placement.gpu_count and _takes_claim(spec, target):  # the claim says which GPU, and how many
+    target = {entry.get("name"): entry for entry in spec["containers"]}[container]
+    if placement.gpu_count and _uses_gpu_claim(spec, target):  # the claim says which GPU, and how many
         placement = placement_without_selection(placement)
     else:
         placement = beside_own_selection(placement, spec)
@@ -42,18 +43,22 @@ def apply_placement(pod: Mapping[str, Any], placement: Placement, container: str
     if placement.shm:
         add_shm(spec, target, placement.shm)
     if placement.gpu_count:
-        # Without this, a failure before the check can write its message leaves consoles with an empty one.
+        # Without this, consoles show an empty message if the container fails before the check can write one.
         target["terminationMessagePolicy"] = target.get("terminationMessagePolicy") or "FallbackToLogsOnError"
     if placement.runtime_class:
         _merge(spec, {"runtimeClassName": placement.runtime_class}, "")
     if placement.node_selector:
-        _merge(_table(spec, "nodeSelector"), placement.node_selector, "the node selector ")
+        _merge(_ensure_mapping(spec, "nodeSelector"), placement.node_selector, "the node selector ")
     if placement.pod_labels:
-        _merge(_table(_table(pod, "metadata"), "labels"), placement.pod_labels, "the label ")
+        _merge(_ensure_mapping(_ensure_mapping(pod, "metadata"), "labels"), placement.pod_labels, "the label ")
     if placement.node_terms:
         _add_terms(spec, thaw(placement.node_terms))
     if placement.preferred_terms:
-        _extend(_table(_table(spec, "affinity"), "nodeAffinity"), PREFERRED, thaw(placement.preferred_terms))
+        _extend(
+            _ensure_mapping(_ensure_mapping(spec, "affinity"), "nodeAffinity"),
+            PREFERRED,
+            thaw(placement.preferred_terms),
+        )
     if placement.tolerations:
         _extend(spec, "tolerations", thaw(placement.tolerations))
     if placement.queue:
@@ -61,20 +66,20 @@ def apply_placement(pod: Mapping[str, Any], placement: Placement, container: str
     return pod
 
 
-def _require_for_pods(placement: Placement) -> None:
-    """Its choice of a model would be lost."""
+def _require_pod_compatible(placement: Placement) -> None:
+    """Reject a plan whose choice of a GPU model a pod cannot express."""
     if "gres" in placement.sbatch:
-        raise ConflictError("this plan is for a Slurm site, and a pod needs one for Kubernetes. Name another site.")
+        raise ConflictError("this plan is for a Slurm site, but a pod needs a Kubernetes site. Use another site.")
     if placement.accelerator:
         raise ConflictError(
-            "this plan selects its GPU through Flyte's accelerator, which a pod cannot hold. Name a site whose "
-            "`labels` are the nodes' own."
+            "this plan selects its GPU through Flyte's accelerator, which a pod cannot express. Use a site whose "
+            "`labels` names a node label scheme."
         )
 
 
 def add_queue(workload: dict[str, Any], queue: str) -> None:
-    """A site's queue is a default, so the workload's own stays."""
-    _table(_table(workload, "metadata"), "labels").setdefault(QUEUE_LABEL, queue)
+    """A site's queue is a default, so a queue that the workload already names is kept."""
+    _ensure_mapping(_ensure_mapping(workload, "metadata"), "labels").setdefault(QUEUE_LABEL, queue)
 
 
 def add_mount(
@@ -89,31 +94,31 @@ def literal(text: str) -> str:
     return text.replace("$", "$$") if re.search(r"\$[$(]", text) else text
 
 
-def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
+def _ensure_mapping(parent: dict[str, Any], key: str) -> dict[str, Any]:
     parent[key] = table = parent.get(key) or {}
     return table
 
 
 def _extend(parent: dict[str, Any], key: str, items: list[Any]) -> None:
-    theirs = parent.get(key) or []
-    parent[key] = theirs + [each for each in items if each not in theirs]
+    existing = parent.get(key) or []
+    parent[key] = existing + [item for item in items if item not in existing]
 
 
-def _merge(theirs: dict[str, Any], ours: Mapping[str, str], what: str) -> None:
-    for key, value in ours.items():
-        if theirs.get(key) not in (None, value):
-            raise conflict(f"{what}{key}", theirs[key], value)
-        theirs[key] = value
+def _merge(existing: dict[str, Any], planned: Mapping[str, str], what: str) -> None:
+    for key, value in planned.items():
+        if existing.get(key) not in (None, value):
+            raise conflict(f"{what}{key}", existing[key], value)
+        existing[key] = value
 
 
-def _takes_claim(spec: dict[str, Any], container: dict[str, Any]) -> bool:
+def _uses_gpu_claim(spec: dict[str, Any], container: dict[str, Any]) -> bool:
     """Whether the container has its GPU from a claim. flytekit drops a container's `claims`, so they are put back."""
     resources = container.get("resources") or {}
     if any(map(is_gpu_key, resources.get("limits") or ())):
         return False
     for_gpus = [claim for claim in claims.claims_of(spec) if claim.is_gpu]
     if dropped := claims.unused(spec, for_gpus):
-        _extend(_table(container, "resources"), "claims", [{"name": claim.name} for claim in dropped])
+        _extend(_ensure_mapping(container, "resources"), "claims", [{"name": claim.name} for claim in dropped])
     return any(claim.name in claims.names_used(container) for claim in for_gpus)
 
 
@@ -124,21 +129,26 @@ def _add_resources(container: dict[str, Any], placement: Placement) -> None:
             if (is_gpu_key(key) or key in resources) and parse_quantity(value) != resources.get(key, 0):
                 raise conflict(f"the GPU in `{side}`", f"{key}: {value}", placement.gpu_request)
         if resources:
-            # Both sides: Flyte copies only its own GPU key across, and silently clamps a bare limit.
-            _table(_table(container, "resources"), side).update({key: str(count) for key, count in resources.items()})
+            # Set both requests and limits: Flyte copies only its `gpu` key between them, and silently lowers a
+            # limit that has no request.
+            _ensure_mapping(_ensure_mapping(container, "resources"), side).update(
+                {key: str(count) for key, count in resources.items()}
+            )
 
 
 def _add_env(container: dict[str, Any], env: Mapping[str, str]) -> None:
-    theirs = {entry["name"]: entry for entry in container.get("env") or []}
+    existing = {entry["name"]: entry for entry in container.get("env") or []}
     for name, value in env.items():
-        if name not in theirs:
+        if name not in existing:
             container["env"] = [*(container.get("env") or []), {"name": name, "value": literal(value)}]
-        elif "valueFrom" in theirs[name] or (theirs[name].get("value") or "") not in (value, literal(value)):
-            raise conflict(f"the variable {name}", theirs[name].get("valueFrom") or theirs[name].get("value"), value)
+        elif "valueFrom" in existing[name] or (existing[name].get("value") or "") not in (value, literal(value)):
+            raise conflict(
+                f"the variable {name}", existing[name].get("valueFrom") or existing[name].get("value"), value
+            )
 
 
 def add_default_shm(spec: dict[str, Any], container: dict[str, Any], gpu_count: int, path: str = SHM_PATH) -> None:
-    """Between several GPUs, NCCL does not get by with a container's default of 64 MB."""
+    """With several GPUs, NCCL needs more than a container's default of 64 MB."""
     if gpu_count > 1 and all(
         mount["mountPath"].rstrip("/") != SHM_PATH for mount in container.get("volumeMounts") or ()
     ):
@@ -161,14 +171,14 @@ def add_shm(spec: dict[str, Any], container: dict[str, Any], size: str | None, p
         raise conflict(SHM_PATH, empty_dir.get("sizeLimit") or f"the volume {mounted}", size)
 
 
-def _add_terms(spec: dict[str, Any], ours: list[list[dict[str, Any]]]) -> None:
-    """Terms are alternatives, so requiring both theirs and ours takes every pairing."""
-    required = _table(_table(_table(spec, "affinity"), "nodeAffinity"), REQUIRED)
+def _add_terms(spec: dict[str, Any], planned: list[list[dict[str, Any]]]) -> None:
+    """Terms are alternatives, so requiring both the pod's terms and the plan's means pairing each with each."""
+    required = _ensure_mapping(_ensure_mapping(_ensure_mapping(spec, "affinity"), "nodeAffinity"), REQUIRED)
     terms = []
-    for theirs in required.get("nodeSelectorTerms") or [{}]:
-        expressions = theirs.get("matchExpressions") or []
-        if any(all(each in expressions for each in term) for term in ours):
-            terms.append(theirs)
+    for existing in required.get("nodeSelectorTerms") or [{}]:
+        expressions = existing.get("matchExpressions") or []
+        if any(all(expression in expressions for expression in term) for term in planned):
+            terms.append(existing)
         else:
-            terms += [{**theirs, "matchExpressions": copy.deepcopy(expressions + term)} for term in ours]
+            terms += [{**existing, "matchExpressions": copy.deepcopy(expressions + term)} for term in planned]
     required["nodeSelectorTerms"] = terms

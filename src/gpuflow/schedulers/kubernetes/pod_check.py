@@ -13,14 +13,14 @@ from ...plan.notes import PlanWarning
 from .pod import add_mount
 
 CHECK_VOLUME = "gpuflow-check"
-INIT_PREFIX = "gpuflow-check-"  # of an init container that holds the check
+INIT_PREFIX = "gpuflow-check-"  # for the name of an init container that runs the check
 NODE_NAME = {"name": NODE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
 
 
 def add_check(pod_spec: dict[str, Any], name: str, plan: Plan, check_from: str) -> list[PlanWarning]:
     """Put the check in front of the named container's command, in place. Returns a warning if it cannot."""
     container = next(container for container in pod_spec["containers"] if container["name"] == name)
-    warnings = missing_shell_warnings(plan, container.get("image"), container["command"])
+    warnings = missing_shell_warnings(plan, container.get("image"), container.get("command") or ())
     if plan.has_check and not warnings:
         container["command"] = in_container(plan, container["command"], check_from, shell=shell_for(container))
         if check_from == "configmap":
@@ -30,7 +30,7 @@ def add_check(pod_spec: dict[str, Any], name: str, plan: Plan, check_from: str) 
 
 def missing_shell_warnings(plan: Plan, image: str | None, command: Sequence[str]) -> list[PlanWarning]:
     """A container that calls a missing `sh` never starts, so it is better to leave it unchecked."""
-    if not plan.has_check or starts_itself(command) or not lacks_shell(image or ""):
+    if not (plan.has_check and command and lacks_shell(image or "")) or starts_itself(command):
         return []
     text = (
         f"The job is not checked: the check needs `sh` to start `{command[0]}`, but the image `{image}` has no shell. "
@@ -40,13 +40,13 @@ def missing_shell_warnings(plan: Plan, image: str | None, command: Sequence[str]
 
 
 def shell_for(container: Mapping[str, Any]) -> tuple[str, str]:
-    """The runtime looks a program up on the container's PATH, which may have been replaced."""
+    """Use an absolute path if the pod may replace PATH, because the runtime searches it for the program."""
     may_set_path = container.get("envFrom") or any(entry["name"] == "PATH" for entry in container.get("env") or ())
     return "/bin/sh" if may_set_path else "sh", "-c"
 
 
 def init_name(container: Mapping[str, Any]) -> str:
-    """Of the init container that holds this container's check."""
+    """The name of the init container that runs this container's check."""
     return f"{INIT_PREFIX}{container.get('name', 'main')}"[:63].rstrip("-")
 
 
