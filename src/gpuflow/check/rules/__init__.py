@@ -1,4 +1,4 @@
-"""Rules judge and never look."""
+"""The rules, which evaluate the facts that the probes collected and never inspect the machine themselves."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ from .view import View
 
 CHECK_INCOMPLETE = Cause(
     "check-incomplete",
-    "A part of the check itself failed or ran out of time. That alone never stops a task.",
+    "Part of the check itself failed or timed out. This alone never stops a task.",
     "This says nothing about the GPU. If it recurs, report it with the output of `gpuflow check --json`.",
     severity=WARNING,
     blame=NODE,
 )
 
-# Why no GPU answers. The rules run only if the device probe finished.
-_NO_GPU = (
+# Reasons why GPUs are missing or unusable. These rules run only if the device probe finished.
+_DEVICE_CHAIN = (
     injection.gpu_not_requested,
     driver.compat_libcuda_mismatch,
     driver.forward_compat_unsupported,
@@ -58,10 +58,10 @@ _NO_GPU = (
     health.gpu_occupied,
 )
 
-# Chains are independent of each other. Within one, later causes would be consequences of an earlier one, so
-# the first error ends it.
+# Chains are independent of each other. The first error ends a chain, because the causes after it would only be
+# consequences of that error.
 _BUILD_AND_GPU = (builds.gpu_too_old_for_build, builds.gpu_too_new_for_build, builds.ptx_newer_than_driver)
-_OF_SOFTWARE = (
+_SOFTWARE_CHAINS = (
     (builds.driver_too_old,),
     (
         frameworks.framework_missing,
@@ -77,27 +77,27 @@ _OF_SOFTWARE = (
 )
 CHAINS: tuple[tuple[Cause, ...], ...] = (
     (driver.driver_unresponsive, driver.stub_libcuda),
-    _NO_GPU,
+    _DEVICE_CHAIN,
     (models.wrong_gpu, *_BUILD_AND_GPU),
-    *_OF_SOFTWARE,
+    *_SOFTWARE_CHAINS,
     (network.nccl_wrong_interface, network.rdma_misconfigured),
     (allocation.more_gpus_than_requested,),
     (allocation.shm_too_small,),
 )
-# A build may be too new for one of a target's models, and too old for another.
-_FOR_A_TARGET = (*((cause,) for cause in _BUILD_AND_GPU), *_OF_SOFTWARE)
+# These build rules are not chained, because a build may be too new for one target GPU and too old for another.
+_TARGET_CHAINS = (*((cause,) for cause in _BUILD_AND_GPU), *_SOFTWARE_CHAINS)
 _CHAINED = (cause for chain in CHAINS for cause in chain if cause is not access.jax_kept_on_cpu)
 CAUSES = (*_CHAINED, builds.operation_failed, CHECK_INCOMPLETE)
 ERROR_CODES = {cause.code for cause in CAUSES if cause.severity == ERROR}
 
 
-# At an import these would repeat the first report, or take the job's own ranks for neighbours.
+# At import time, these rules would repeat the first report, or mistake the job's own ranks for other jobs.
 _ONLY_AT_START = (health.gpu_occupied, allocation.more_gpus_than_requested, allocation.shm_too_small)
 
 
 class Verdict(NamedTuple):
     findings: tuple[Finding, ...]
-    provisional: Mapping[str, str]  # the errors that are warnings for now, by code, with when they would stop the job
+    provisional: Mapping[str, str]  # errors downgraded to warnings for now: code -> when it would stop the job
 
 
 def judge(facts: Facts, expected: Expectation, mode: str) -> Verdict:
@@ -105,40 +105,41 @@ def judge(facts: Facts, expected: Expectation, mode: str) -> Verdict:
     findings: list[Finding] = []
     provisional: dict[str, str] = {}
     errors = []
-    # Most rules read the host's variables, so without those none can be sure.
-    is_sure = not any(failure.part == "host probe" for failure in facts.failures)
+    # Most rules read the host's variables, so no error is certain if the host probe failed.
+    has_host_facts = not any(failure.part == "host probe" for failure in facts.failures)
 
-    def follow(chain: Sequence[Cause]) -> None:
+    def run_chain(chain: Sequence[Cause]) -> None:
         try:
             view = View(facts, expected)
-            for finding, stops in _findings(chain, view) if chain is not _NO_GPU or view.saw_devices else ():
-                if finding.severity != ERROR or (is_sure and stops_now(stops, view, mode)):
+            for finding, stops in _findings(chain, view) if chain is not _DEVICE_CHAIN or view.saw_devices else ():
+                if finding.severity != ERROR or (has_host_facts and stops_now(stops, view, mode)):
                     findings.append(finding)
                 else:
                     findings.append(finding._replace(severity=WARNING))
-                    provisional.update({} if stops == NEVER else {finding.code: stops})
+                    if stops != NEVER:
+                        provisional[finding.code] = stops
                 errors.append(finding.severity == ERROR)
-        except Exception as error:  # noqa: BLE001  # a bug of ours must not stop the task
+        except Exception as error:  # noqa: BLE001  # a bug in gpuflow must not stop the task
             failures.append(Failure(f"rules from {chain[0].code} on", f"{type(error).__name__}: {error}"))
 
-    for chain in _FOR_A_TARGET if facts.target else CHAINS:
-        follow(chain)
+    for chain in _TARGET_CHAINS if facts.target else CHAINS:
+        run_chain(chain)
     if not any(errors):
-        follow([builds.operation_failed])
+        run_chain([builds.operation_failed])
     if failures:
         evidence = [f"{failure.part}: {failure.error}" for failure in failures]
-        findings.append(CHECK_INCOMPLETE.finding(Fault("The check could not look at everything.", evidence)))
+        findings.append(CHECK_INCOMPLETE.finding(Fault("Part of the check did not finish.", evidence)))
     return Verdict(errors_first(findings), provisional)
 
 
 def _findings(chain: Sequence[Cause], view: View) -> Iterator[tuple[Finding, str]]:
-    """Each finding, and when it stops a job."""
+    """Yield each finding of a chain, together with the point at which it stops a job."""
     is_import = view.facts.moment is not None and view.facts.moment.library is not None
     for cause in chain:
         assert cause.rule is not None
         fault = None if is_import and cause in _ONLY_AT_START else cause.rule(view)
         if fault is not None:
-            # A target has no node to blame.
+            # With `--for`, there is no node to blame.
             finding = cause.finding(fault._replace(blame=TASK) if view.facts.target else fault, view.places)
             yield finding, fault.stops or cause.stops
             if finding.severity != WARNING:
@@ -146,22 +147,20 @@ def _findings(chain: Sequence[Cause], view: View) -> Iterator[tuple[Finding, str
 
 
 def not_checked(facts: Facts, expected: Expectation) -> tuple[str, ...]:
-    """What a reader might take an "ok" to cover, and it does not."""
+    """List what the check did not cover, so that a reader does not assume that "ok" includes it."""
     view = View(facts, expected)
-    gaps = []
+    gaps: list[str] = []
     if facts.target:
-        gaps += ["the machine itself", *([] if view.gpus else ["the GPU's model"])]
-        gaps += ["the driver's version"] if expected.vendor == "nvidia" and not view.driver_cuda else []
-        if not view.frameworks:
-            gaps.append(f"any framework (none is installed in {facts.host.python or 'this Python'})")
+        gaps += _not_checked_for_target(view)
     elif not view.saw_devices:
         gaps.append("the GPUs")
     elif expected.vendor != "nvidia":
-        lacks_size = (expected.min_memory_gb or expected.models) and not all(gpu.memory_mib for gpu in view.gpus)
-        gaps.append("the user-mode driver" + (" and GPU memory" if lacks_size else ""))
+        is_memory_unknown = (expected.min_memory_gb or expected.models) and not all(gpu.memory_mib for gpu in view.gpus)
+        gaps.append("the user-mode driver" + (" and GPU memory" if is_memory_unknown else ""))
     for build in view.gpu_builds:
         unread = [] if build.architectures else ["architectures"]
-        unread += [] if build.libraries else ["libraries"]
+        if not build.libraries:
+            unread.append("libraries")
         if unread:
             gaps.append(f"{build.name}'s {' and '.join(unread)}")
     gaps += [f"{found.name}'s GPU support" for found in view.frameworks if found.backend is None]
@@ -173,3 +172,13 @@ def not_checked(facts: Facts, expected: Expectation) -> tuple[str, ...]:
         elif not facts.host.is_task_interpreter:
             gaps.append(f"any Python but {facts.host.python}")
     return tuple(gaps)
+
+
+def _not_checked_for_target(view: View) -> Iterator[str]:
+    yield "the machine itself"
+    if not view.gpus:
+        yield "the GPU's model"
+    if view.expected.vendor == "nvidia" and not view.driver_cuda:
+        yield "the driver's version"
+    if not view.frameworks:
+        yield f"any framework (none is installed in {view.facts.host.python or 'this Python'})"

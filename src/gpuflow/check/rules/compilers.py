@@ -1,6 +1,6 @@
-"""A package compiles kernels inside the task, and a compiler is absent or does not fit.
+"""A package compiles kernels inside the task, but a compiler is missing or incompatible.
 
-These are warnings: the kernels may be built already, or never be called.
+These are only warnings, because the kernels may already be built, or may never be called.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ def _toolchain(view: View) -> Toolchain:
     return view.facts.toolchain or Toolchain()
 
 
-def _need_nvcc(view: View) -> list[str]:
+def _packages_needing_nvcc(view: View) -> list[str]:
     torch = view.facts.framework("torch")
     is_cuda = view.expected.vendor == "nvidia" and torch and torch.backend == "cuda"
     return [name for name in _toolchain(view).packages if name in NEED_NVCC] if is_cuda else []
@@ -27,16 +27,16 @@ def _need_nvcc(view: View) -> list[str]:
 
 @cause(
     "cuda-toolkit-missing",
-    "A package compiles CUDA code inside the task, and finds no CUDA toolkit.",
-    f"{_DEVEL_IMAGE} Or install that toolkit, and set CUDA_HOME to it. For JAX, `jax[cuda12]` brings what it needs.",
+    "A package compiles CUDA code inside the task, but finds no CUDA toolkit.",
+    f"{_DEVEL_IMAGE} Or install that toolkit, and set CUDA_HOME to it. For JAX, `jax[cuda12]` includes the compiler.",
     severity=WARNING,
-    slurm="Load the CUDA module of the framework's CUDA version in the job, or set CUDA_HOME to that toolkit.",
+    slurm="Load the CUDA module for the framework's CUDA version in the job, or set CUDA_HOME to that toolkit.",
     how_to_confirm="`nvcc --version` fails in the job, and CUDA_HOME has no bin/nvcc.",
 )
 def cuda_toolkit_missing(view: View) -> Fault | None:
-    """DeepSpeed, FlashInfer or SGLang is installed and there is no `nvcc`, or JAX for CUDA and there is no `ptxas`:
-    not in CUDA_HOME, on PATH, in /usr/local/cuda or in a wheel."""
-    toolchain, packages = _toolchain(view), _need_nvcc(view)
+    """DeepSpeed, FlashInfer or SGLang is installed without `nvcc`, or JAX for CUDA is installed without `ptxas`. The
+    check searches CUDA_HOME, PATH, /usr/local/cuda and the installed wheels."""
+    toolchain, packages = _toolchain(view), _packages_needing_nvcc(view)
     evidence = [view.variable("CUDA_HOME")]
     if packages and not toolchain.nvcc:
         return Fault(f"There is no nvcc, which {packages[0]} needs to compile its kernels.", evidence)
@@ -48,34 +48,35 @@ def cuda_toolkit_missing(view: View) -> Fault | None:
 
 @cause(
     "toolkit-mismatch",
-    "The CUDA toolkit's compiler does not fit torch's CUDA version, the GPU or the host compiler.",
-    "Set CUDA_HOME to a toolkit of torch's CUDA version, and use a GCC that this toolkit supports.",
+    "The CUDA toolkit's compiler is incompatible with torch's CUDA version, the GPU or the host compiler.",
+    "Set CUDA_HOME to a toolkit with torch's CUDA version, and use a GCC that this toolkit supports.",
     severity=WARNING,
-    slurm="Load the CUDA module of torch's CUDA version, and a GCC that it supports.",
+    slurm="Load the CUDA module for torch's CUDA version, and a GCC that it supports.",
     how_to_confirm="`nvcc --version` differs from `torch.version.cuda`, or that CUDA does not support this gcc.",
 )
 def toolkit_mismatch(view: View) -> Fault | None:
-    """A package that needs `nvcc` is installed, and nvcc's CUDA major is not torch's. Another minor is allowed."""
-    toolchain, packages, torch = _toolchain(view), _need_nvcc(view), view.facts.framework("torch")
+    """A package that needs `nvcc` is installed, but nvcc's CUDA major version differs from torch's. A different minor
+    version is allowed."""
+    toolchain, packages, torch = _toolchain(view), _packages_needing_nvcc(view), view.facts.framework("torch")
     if not (packages and toolchain.nvcc_cuda and torch and torch.cuda):
         return None
     if numbers(toolchain.nvcc_cuda)[:1] == numbers(torch.cuda)[:1]:
         return None
-    message = f"{packages[0]} would compile with CUDA {toolchain.nvcc_cuda}, and torch is built for {torch.cuda}."
+    message = f"{packages[0]} would compile with CUDA {toolchain.nvcc_cuda}, but torch is built for {torch.cuda}."
     return Fault(message, [f"nvcc is {toolchain.nvcc}", installed_at(torch)])
 
 
 @cause(
     "jit-compiler-missing",
-    "Triton or `torch.compile` builds a module inside the task, and finds no C compiler or no Python headers.",
+    "Triton or `torch.compile` builds a module inside the task, but finds no C compiler or no Python headers.",
     "Install `gcc`, `g++` and this Python's headers (`build-essential` and `python3-dev` on Debian), or set CC.",
     severity=WARNING,
-    slurm="Load a GCC module in the job, and use a Python that has its headers, such as conda's or uv's.",
+    slurm="Load a GCC module in the job, and use a Python that includes headers, such as conda's or uv's.",
     how_to_confirm="`gcc --version` fails in the job, or this Python's include directory has no Python.h.",
 )
 def jit_compiler_missing(view: View) -> Fault | None:
-    """A package that runs Triton kernels, such as vLLM, is installed, and there is no CC, `gcc` or `clang`, or no
-    `Python.h`. Triton alone says nothing, since it comes with every CUDA build of torch."""
+    """A package that runs Triton kernels, such as vLLM, is installed, but there is no C compiler (CC, `gcc` or `clang`)
+    or no `Python.h`. Triton alone is not reported, because every CUDA build of torch installs it."""
     toolchain = _toolchain(view)
     packages = [name for name in toolchain.packages if name in NEED_TRITON]
     missing = [

@@ -1,4 +1,4 @@
-"""A compiled package does not fit the installed torch, or the GPU."""
+"""A compiled package is incompatible with the installed torch or with the GPU."""
 
 from __future__ import annotations
 
@@ -15,35 +15,36 @@ from .view import View
 
 @cause(
     "extension-mismatch",
-    "A compiled package, such as flash-attn or vllm, is built for another torch, CUDA or GPU.",
-    "Install its build for this torch and CUDA, or the torch that it was built for. Build a source package again "
-    "after torch, with `--no-build-isolation --no-cache-dir`.",
+    "A compiled package, such as flash-attn or vllm, is built for a different torch, CUDA or GPU.",
+    "Install the package's build for this torch and CUDA, or the torch that it was built for. Rebuild a source "
+    "package after installing torch, with `--no-build-isolation --no-cache-dir`.",
     how_to_confirm="`import torch` alone works, and the package was installed or built before this torch was.",
     stops=NEVER,
 )
 def extension_mismatch(view: View) -> Fault | None:
-    """Its main library needs a symbol that torch lacks or a CUDA library that is not there, or has no code for the
-    GPU. It is an error only if the spec or its dependency files list the package. Another pin of torch is only a
-    warning, and so is a GPU without code where other kernels can stand in, as for flash-attn."""
+    """The package's main library needs a symbol that torch does not provide, needs a CUDA library that is missing, or
+    has no code for the GPU. This is an error only if the spec or its dependency files list the package. It is only a
+    warning if the package merely pins a different torch version, or if it has no code for the GPU but other kernels can
+    be used instead, as with flash-attn."""
     torch = view.facts.framework("torch")
-    extensions = [each for each in torch.extensions if each.name not in COMPANIONS] if torch else []
-    return worst([fault for each in extensions if torch for fault in _faults(view, each, torch)])
+    extensions = [extension for extension in torch.extensions if extension.name not in COMPANIONS] if torch else []
+    return worst([fault for extension in extensions if torch for fault in _faults(view, extension, torch)])
 
 
 def _faults(view: View, extension: Extension, torch: Framework) -> Iterator[Fault]:
     name, severity = f"{extension.name} {extension.version}".rstrip(), view.severity_for(extension.name)
-    where = [f"{name}: {extension.path}", installed_at(torch)]
+    locations = [f"{name}: {extension.path}", installed_at(torch)]
     if extension.missing_symbols:
         evidence = [f"it needs {symbol}, which torch lacks" for symbol in extension.missing_symbols]
-        message = f"{name} is built for another torch than {torch.version}."
-        yield Fault(message, [*evidence, *where], "", severity)
+        message = f"{name} is built for a torch other than {torch.version}."
+        yield Fault(message, [*evidence, *locations], severity=severity)
     for library in extension.missing_libraries:
-        state = "is truncated" if library.truncated else "is not there"
-        hint = f"{library.elsewhere} has it, and is not on LD_LIBRARY_PATH." if library.elsewhere else ""
-        evidence = [f"{library.name} is needed by {library.needed_by}", *where]
+        state = "is truncated" if library.truncated else "is missing"
+        hint = f"It is in {library.elsewhere}, which is not on LD_LIBRARY_PATH." if library.elsewhere else ""
+        evidence = [f"{library.name} is needed by {library.needed_by}", *locations]
         if "BNB_CUDA_VERSION" in view.env and extension.name == "bitsandbytes":
             evidence.append(view.variable("BNB_CUDA_VERSION"))
-        yield Fault(f"{name} needs {library.name}, which {state}.", evidence, hint, severity)
+        yield Fault(f"{name} needs {library.name}, which {state}.", evidence, hint, severity=severity)
     failing = [
         gpu
         for gpu in view.gpus
@@ -54,7 +55,7 @@ def _faults(view: View, extension: Extension, torch: Framework) -> Iterator[Faul
         is_harmless = has_fallback or view.has_enough_without(failing)
         yield Fault(
             f"{name} has no code for the {describe(failing[0])}.",
-            [f"it is compiled for {' '.join(extension.architectures)}", where[0]],
+            [f"it is compiled for {' '.join(extension.architectures)}", locations[0]],
             severity=WARNING if is_harmless else severity,
             blame=view.blame_for(failing[0]),
         )
@@ -64,5 +65,7 @@ def _faults(view: View, extension: Extension, torch: Framework) -> Iterator[Faul
         and numbers(extension.requires_torch)[:2] != numbers(torch.version)[:2]
     ):
         yield Fault(
-            f"{name} asks for torch {extension.requires_torch}, and {torch.version} is installed.", where, "", WARNING
+            f"{name} requires torch {extension.requires_torch}, but {torch.version} is installed.",
+            locations,
+            severity=WARNING,
         )

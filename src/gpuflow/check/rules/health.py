@@ -1,4 +1,4 @@
-"""NVML says that a card is broken, or in use."""
+"""NVML reports that a card is faulty or already in use."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from ..facts import Gpu, GpuHealth
 from .view import View
 
 _PROHIBITED, _EXCLUSIVE_PROCESS = 2, 3  # nvmlComputeMode_t
-_OUT_OF_MEMORY = 2  # CUresult; a neighbour's doing, not the card's
-_MOSTLY_TAKEN, _ALL_BUT_TAKEN = 0.5, 0.9
-_ROOM_FOR_A_SMALL_JOB_MIB = 4096  # a time-sliced GPU can pass for a whole one
+_OUT_OF_MEMORY = 2  # CUresult; caused by another process, not by a faulty card
+_BUSY_FRACTION, _FULL_FRACTION = 0.5, 0.9
+_MIN_FREE_MIB = 4096  # the GPU may be shared, because a time slice can look like a whole GPU
 
 
 def _health(view: View) -> list[tuple[Gpu, GpuHealth]]:
-    """Of the task's own GPUs. NVML lists the node's others too."""
+    """Pair each of the task's GPUs with its health record. NVML also lists the node's other GPUs."""
     by_uuid = {card.uuid: card for card in view.nvidia.health if card.uuid}
     return [(gpu, by_uuid[gpu.uuid]) for gpu in view.gpus if gpu.uuid in by_uuid]
 
@@ -24,7 +24,7 @@ def _damage(card: GpuHealth) -> str:
         return "has fallen off the bus"
     if card.remap_failed:
         return "has failed to remap a bad row of its memory"
-    effect = f", and making a context on it returns {card.context_result}" if card.context_result else ""
+    effect = f", and creating a CUDA context on it returns {card.context_result}" if card.context_result else ""
     return (
         f"has had {plural(card.uncorrected_errors, 'uncorrected ECC error')}{effect}" if card.uncorrected_errors else ""
     )
@@ -48,35 +48,34 @@ def _enough_left(view: View, unusable: int) -> bool:
     stops=AT_GPU_IMPORT,
 )
 def gpu_hardware_fault(view: View) -> Fault | None:
-    """NVML reports a failed row remap, or uncorrected ECC errors since the driver was loaded, on one of the task's
-    GPUs; or a lost GPU. It is a warning if enough sound GPUs are left. So is an ECC count, unless no CUDA context can
-    be made on that card. Corrected errors and those from before the last reset are no fault. After a Python task's
-    body, it is a GPU that passed the check and [has broken since](usage.md#when-the-node-breaks)."""
+    """NVML reports a lost GPU, or one of the task's GPUs has a failed row remap or has had uncorrected ECC errors since
+    the driver was loaded. This is only a warning if enough healthy GPUs remain. ECC errors are also only a warning,
+    unless no CUDA context can be created on that card. Corrected errors, and errors from before the last reset, are
+    ignored. After a Python task's body, this cause means that a GPU passed the check but [has failed
+    since](usage.md#when-the-node-breaks)."""
     damaged = [f"{gpu.name} {gpu.uuid} {_damage(card)}" for gpu, card in _health(view) if _damage(card)]
     if damaged:
         unusable = sum(_is_unusable(card) for _, card in _health(view))
         severity = WARNING if _enough_left(view, unusable) else ERROR
-        return Fault("A GPU of this task is faulty.", damaged, severity=severity, stops=view.stops_for_mask)
+        return Fault("One of this task's GPUs is faulty.", damaged, severity=severity, stops=view.stops_for_mask)
     lost = sum(card.is_lost for card in view.nvidia.health)
     if not lost:
         return None
-    # The lost ones explain a shortage only if there would be enough with them.
-    is_short = len(view.gpus) < view.expected.needed <= len(view.gpus) + lost and not view.has_own_share
+    # Lost GPUs explain a shortage only if the task would have had enough with them.
+    explains_shortage = len(view.gpus) < view.expected.needed <= len(view.gpus) + lost and not view.has_own_share
     evidence = [f"NVML returns GPU_IS_LOST for {lost} of {plural(len(view.nvidia.health), 'GPU')}"]
-    severity = ERROR if is_short and not (view.gpus and view.expected.partial) else WARNING
+    severity = ERROR if explains_shortage and not (view.gpus and view.expected.partial) else WARNING
     stops = view.stops_for_mask if view.unmasked else AT_START
-    return Fault("A GPU of this node has fallen off the bus.", evidence, severity=severity, stops=stops)
+    return Fault("A GPU on this node has fallen off the bus.", evidence, severity=severity, stops=stops)
 
 
-def _taken(card: GpuHealth) -> float:
+def _used_fraction(card: GpuHealth) -> float:
     return 1 - card.free_mib / card.total_mib if card.total_mib and card.free_mib is not None else 0
 
 
 def _is_full(card: GpuHealth) -> bool:
-    # Without a process, it may be the file cache that the kernel keeps in the memory of a GH200 or a GB200.
-    return (
-        bool(card.has_processes) and _taken(card) >= _ALL_BUT_TAKEN and (card.free_mib or 0) < _ROOM_FOR_A_SMALL_JOB_MIB
-    )
+    # If no process uses the GPU, the memory may be file cache, which the kernel keeps there on a GH200 or GB200.
+    return bool(card.has_processes) and _used_fraction(card) >= _FULL_FRACTION and (card.free_mib or 0) < _MIN_FREE_MIB
 
 
 def _is_locked(card: GpuHealth) -> bool:
@@ -85,28 +84,29 @@ def _is_locked(card: GpuHealth) -> bool:
 
 @cause(
     "gpu-occupied",
-    "Another process holds the GPU, or most of its memory.",
-    "Run on another node, or have the process that `nvidia-smi` shows on this one ended.",
+    "Another process has exclusive use of the GPU, or uses most of its memory.",
+    "Run on another node, or ask for the process that `nvidia-smi` shows on this node to be stopped.",
     blame=NODE,
-    laptop="End the process that `nvidia-smi` shows, or choose a free GPU with CUDA_VISIBLE_DEVICES.",
+    laptop="Stop the process that `nvidia-smi` shows, or choose a free GPU with CUDA_VISIBLE_DEVICES.",
     how_to_confirm="`nvidia-smi` on the node shows another process on the GPU before the job starts.",
     stops=NEVER,
 )
 def gpu_occupied(view: View) -> Fault | None:
-    """Too few of the task's GPUs are free: over half of the memory is taken, or the compute mode admits no further
-    process. It is an error only under a scheduler, with under 10% and under 4 GiB free or the mode in the way, and
-    if neither the job's other ranks nor any process of its user may be the holder. Only the mode stops a job. MIG
-    slices, shared GPUs and MPS are not judged."""
+    """Too few of the task's GPUs are free. A GPU is busy if over half of its memory is in use, or if its compute mode
+    allows no more processes. This is an error only if three conditions hold: the task runs under a scheduler; the
+    compute mode blocks the task, or less than 10% and less than 4 GiB of memory is free; and neither the job's other
+    ranks nor another process of the same user could be using the GPU. Only the compute mode stops a job. MIG slices,
+    shared GPUs and GPUs under MPS are not checked."""
     if view.shares_cards:
         return None
     cards = [(gpu, card) for gpu, card in _health(view) if not is_mig_slice(gpu.name)]
-    busy = [(gpu, card) for gpu, card in cards if _is_locked(card) or _taken(card) > _MOSTLY_TAKEN]
+    busy = [(gpu, card) for gpu, card in cards if _is_locked(card) or _used_fraction(card) > _BUSY_FRACTION]
     if _enough_left(view, len(busy)):
         return None
     evidence = [
         f"{gpu.name} {gpu.uuid}: "
         + (
-            "its compute mode admits no further process"
+            "its compute mode allows no more processes"
             if _is_locked(card)
             else f"{card.free_mib} of {card.total_mib} MiB are free"
         )
@@ -117,6 +117,8 @@ def gpu_occupied(view: View) -> Fault | None:
         view.has_peers or view.nvidia.is_open_in_job or _enough_left(view, unusable)
     )
     severity = ERROR if is_certain else WARNING
-    is_shut_out = view.stops_for_mask == AT_START and not _enough_left(view, sum(_is_locked(card) for _, card in busy))
-    stops = AT_START if is_shut_out else NEVER
-    return Fault("The GPU is in use before the task starts.", evidence, "", severity, stops=stops)
+    is_locked_out = view.stops_for_mask == AT_START and not _enough_left(
+        view, sum(_is_locked(card) for _, card in busy)
+    )
+    stops = AT_START if is_locked_out else NEVER
+    return Fault("The GPU is already in use before the task starts.", evidence, severity=severity, stops=stops)

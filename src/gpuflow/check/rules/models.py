@@ -1,4 +1,4 @@
-"""The GPU works, and is not the one that the task asked for."""
+"""The GPU works, but is not the model that the task asked for."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..expectation import Model
 from ..facts import Gpu
 from .view import View
 
-_TWO_DIES = ("MI250", "MI250X")  # each die is a GPU of its own, with half of the card's memory
+_TWO_DIES = ("MI250", "MI250X")  # each die appears as a separate GPU, with half of the card's memory
 
 
 def describe(gpu: Gpu) -> str:
@@ -29,21 +29,21 @@ def _has_memory(view: View, gpu: Gpu, memory_gb: float | None) -> bool:
     return gpu.memory_mib * dies >= least_mib(memory_gb) or device_names.slice_size_gb(gpu.name) >= memory_gb
 
 
-def _is_named(gpu: Gpu, model: Model) -> bool:
-    """AMD's kernel driver gives no name, so there the target has to do."""
+def _matches_name(gpu: Gpu, model: Model) -> bool:
+    """Whether the GPU has the model's name. AMD's kernel driver reports no name, so the gfx target is compared."""
     return device_names.is_of_family(gpu.name, model.family) if gpu.capability else gpu.gfx in (None, model.gfx)
 
 
 def _matches_model(view: View, gpu: Gpu, model: Model) -> bool:
     pairs = ((gpu.capability, model.capability), (gpu.gfx, model.gfx))
     same_chip = all(seen == wanted for seen, wanted in pairs if seen and wanted)
-    # Without its name, only the size tells a card from others of the same chip.
-    any_size = model.name == model.family and _is_named(gpu, model)
+    # If the name does not match, only the memory size distinguishes cards that have the same chip.
+    any_size = model.name == model.family and _matches_name(gpu, model)
     return same_chip and (any_size or _has_memory(view, gpu, model.memory_gb))
 
 
-def _is_no_worse(view: View, gpu: Gpu, model: Model) -> bool:
-    if gpu.gfx and model.gfx:  # comparable only within one line of products, such as gfx90a and gfx942
+def _is_at_least(view: View, gpu: Gpu, model: Model) -> bool:
+    if gpu.gfx and model.gfx:  # comparable only within one product line, such as gfx90a and gfx942
         is_as_new = gpu.gfx[:-2] == model.gfx[:-2] and gpu.gfx >= model.gfx
     else:
         is_as_new = bool(gpu.capability and model.capability and gpu.capability >= model.capability)
@@ -51,8 +51,8 @@ def _is_no_worse(view: View, gpu: Gpu, model: Model) -> bool:
 
 
 def _is_whole_card(view: View, gpu: Gpu, model: Model) -> bool:
-    """Whether it is that model itself, and neither a part of one nor its namesake for laptops."""
-    if not (_is_named(gpu, model) and _matches_model(view, gpu, model)) or device_names.is_laptop_chip(gpu.name):
+    """Whether the GPU is a whole card of this model, and not a part of one or a laptop chip with the same name."""
+    if not (_matches_name(gpu, model) and _matches_model(view, gpu, model)) or device_names.is_laptop_chip(gpu.name):
         return False
     may_be_part = gpu.gfx or device_names.is_vgpu(gpu.name) or device_names.is_mig_slice(gpu.name)
     return not may_be_part or _has_memory(view, gpu, device_names.card_size_gb(gpu.name) or model.memory_gb)
@@ -67,46 +67,48 @@ def _satisfies(view: View, gpu: Gpu, matches: Callable[[View, Gpu, Model], bool]
     )
 
 
-def _what_it_is(view: View, gpu: Gpu) -> str:
-    if not any(_is_named(gpu, model) for model in view.expected.models):
-        return "something else"
+def _describe_mismatch(view: View, gpu: Gpu) -> str:
+    if not any(_matches_name(gpu, model) for model in view.expected.models):
+        return "a different GPU"
     kinds = {
-        "a laptop chip of that name": device_names.is_laptop_chip(gpu.name),
+        "a laptop chip with that name": device_names.is_laptop_chip(gpu.name),
         "a MIG slice of one": device_names.is_mig_slice(gpu.name),
         "a vGPU share of one": device_names.is_vgpu(gpu.name),
-        "a partition, or a smaller card of the same chip": gpu.gfx,
+        "a partition, or a smaller card with the same chip": gpu.gfx,
     }
-    return next((kind for kind, holds in kinds.items() if holds), "something else")
+    return next((kind for kind, applies in kinds.items() if applies), "a different GPU")
 
 
 @cause(
     "wrong-gpu",
     "The GPU is not the model, size or generation that the task asked for.",
-    "Run on a machine with the GPU that the spec names, or widen the spec.",
+    "Run on a machine with the requested GPU, or allow more GPUs in the spec.",
     blame=NODE,
     htcondor="Constrain the match with `require_gpus` or `gpus_minimum_memory`.",
     slurm="Name the type: `--gres=gpu:TYPE:N`.",
-    batch="On AWS Batch the queue decides the hardware: choose one with this GPU.",
-    kubernetes="Check that the site's `labels` scheme is the one on the cluster's nodes (`gpuflow site detect`).",
-    how_to_confirm="`nvidia-smi -L` in the job names another model than it asked for.",
+    batch="On AWS Batch the queue determines the hardware, so choose a queue with this GPU.",
+    kubernetes="Check that the site's `labels` scheme matches the cluster's nodes (`gpuflow site detect`).",
+    how_to_confirm="`nvidia-smi -L` in the job shows a different model from the requested one.",
     stops=AT_GPU_IMPORT,
 )
 def wrong_gpu(view: View) -> Fault | None:
-    """Too few of the GPUs have the wanted capability and memory. Memory counts as it is sold, so an L4, which reports
-    22 GiB, has 24 GB. A model that is named without a size matches any size of it, and a vGPU share, a MIG slice or a
-    laptop chip of that name is then a warning. So is another model, if neither its capability nor its memory is
-    lower."""
+    """Too few of the GPUs have the requested compute capability and memory. Memory is compared by advertised size, so
+    an L4, which reports 22 GiB, counts as 24 GB. A model that is requested without a size matches all of its sizes, and
+    a vGPU share, a MIG slice or a laptop chip with that name is then only a warning. A different model is also only a
+    warning if its capability and memory are both at least as high."""
     expected = view.expected
     enough = min(expected.needed, len(view.gpus))
-    others = [gpu for gpu in view.gpus if not _satisfies(view, gpu, _is_whole_card)]
-    if len(view.gpus) - len(others) >= enough:
+    mismatched = [gpu for gpu in view.gpus if not _satisfies(view, gpu, _is_whole_card)]
+    if len(view.gpus) - len(mismatched) >= enough:
         return None
     wanted = [
         " or ".join(model.name for model in expected.models),
         f"{expected.min_memory_gb:g} GB or more" if expected.min_memory_gb else "",
         f"capability {dotted(expected.min_capability)} or higher" if expected.min_capability else "",
     ]
-    message = f"The task asked for {', '.join(filter(None, wanted))}, and got {_what_it_is(view, others[0])}."
-    usable = [gpu for gpu in view.gpus if _satisfies(view, gpu, _matches_model) or _satisfies(view, gpu, _is_no_worse)]
+    message = (
+        f"The task asked for {', '.join(filter(None, wanted))}, but got {_describe_mismatch(view, mismatched[0])}."
+    )
+    usable = [gpu for gpu in view.gpus if _satisfies(view, gpu, _matches_model) or _satisfies(view, gpu, _is_at_least)]
     severity = WARNING if len(usable) >= enough else None
     return Fault(message, list(map(describe, view.gpus)), severity=severity, stops=view.stops_for_mask)

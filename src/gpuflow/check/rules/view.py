@@ -1,4 +1,4 @@
-"""The facts and the expectation side by side, with the readings that several rules share."""
+"""Combines the facts with the expectation, and derives the values that several rules need."""
 
 from __future__ import annotations
 
@@ -27,32 +27,32 @@ class View:
         self.in_container = bool(_CONTAINERS.intersection(places))
 
     def variable(self, name: str) -> str:
-        """A variable as a line of evidence."""
+        """Format an environment variable as a line of evidence."""
         return (
             f"{name}={self.env[name]}"
             if self.env.get(name)
             else f"{name} is {'empty' if name in self.env else 'not set'}"
         )
 
-    # What the job could undo
+    # When a fault stops the job, which depends on whether the job could still fix it
 
     @property
     def stops_for_driver_path(self) -> str:
-        """For a fault that another libcuda could fix, provided that there is a device for it to open."""
+        """When to stop the job for a fault that a different libcuda could fix, if there is a device to open."""
         nvidia = self.nvidia
         return AT_GPU_IMPORT if (nvidia.load_error or nvidia.has_second_library) and self.has_device else AT_START
 
     @property
     def stops_for_mask(self) -> str:
-        """For a fault that other GPUs could fix, provided that a mask hides some."""
+        """When to stop the job for a fault that different GPUs could fix, if a mask is hiding some."""
         if self.unmasked is not None:
             hides = len(self.unmasked) > len(self.gpus)
-        else:  # not probed, since the count is right. A scheduler's own mask is there to stay.
+        else:  # not probed, because the count is right. A job is not expected to undo a scheduler's mask.
             hides = self.assignment in (None, "NVIDIA_VISIBLE_DEVICES") and len(self.gpu_nodes) != len(self.gpus)
         return AT_GPU_IMPORT if self.masks and hides else AT_START
 
     def stops_for(self, name: str) -> str:
-        """For a fault of a framework or a package."""
+        """When to stop the job for a fault in the named framework or package."""
         return AT_FRAMEWORK_IMPORT if name == self.expected.framework else NEVER
 
     # Devices
@@ -76,7 +76,7 @@ class View:
 
     @property
     def gpu_nodes(self) -> list[DeviceNode]:
-        """The nodes that stand for one GPU each, unlike /dev/nvidiactl or /dev/kfd."""
+        """The device nodes that each represent one GPU, unlike /dev/nvidiactl or /dev/kfd."""
         return [node for node in self.nodes if node.path[-1].isdigit()]
 
     @property
@@ -92,7 +92,10 @@ class View:
         return gpus
 
     def has_enough_without(self, failing: Sequence[Gpu]) -> bool:
-        """A display card beside the real GPUs stops nothing. Of a target's models, the job may get any."""
+        """Whether the task has enough GPUs without the failing ones, such as a display card.
+
+        This is never true with `--for`, because the job may get any of the target's models.
+        """
         return not self.facts.target and len(self.gpus) - len(failing) >= self.expected.needed
 
     @property
@@ -111,7 +114,8 @@ class View:
             return [name for name in ["CUDA_VISIBLE_DEVICES"] if name in self.env]
         if self.expected.vendor != "amd":
             return []
-        # HIP reads CUDA's variable only without its own. Releases differ on what an empty one means.
+        # HIP reads CUDA_VISIBLE_DEVICES only if HIP_VISIBLE_DEVICES is unset. Empty values are skipped, because
+        # releases interpret them differently.
         hip = [name for name in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES") if self.env.get(name)][:1]
         if "ROCR_VISIBLE_DEVICES" not in self.env:
             return hip
@@ -125,9 +129,9 @@ class View:
     def gpus_on_node(self) -> int:
         """How many GPUs the job's ranks on this node have together."""
         on_node, in_step = self.env.get("SLURM_GPUS_ON_NODE", ""), self.env.get("SLURM_STEP_GPUS")
-        if on_node.isdecimal() or in_step:  # never SLURM_JOB_GPUS, which is the first node's on every node
+        if on_node.isdecimal() or in_step:  # not SLURM_JOB_GPUS, which lists the first node's GPUs on every node
             return max(len(self.gpus), int(on_node) if on_node.isdecimal() else len(str(in_step).split(",")))
-        # A cgroup for each rank hides the others' GPUs from the driver, and leaves their device nodes.
+        # A per-rank cgroup hides the other ranks' GPUs from the driver, but their device nodes remain visible.
         confined = min(len(self.gpus) * (self.facts.host.local_ranks or 1), len(self.gpu_nodes))
         return max(len(self.gpus), len(self.unmasked or ()), confined)
 
@@ -144,10 +148,11 @@ class View:
 
     @property
     def has_own_share(self) -> bool:
-        """Whether this is one of several ranks on a node that has enough GPUs, each masked to its share."""
+        """Whether this is one of several ranks that each see only their share of a node with enough GPUs."""
         host = self.facts.host
         is_slurm_task = host.rank is not None and any(map(self.env.get, ("SLURM_GPUS_ON_NODE", "SLURM_STEP_GPUS")))
-        # A rank alone says nothing, and in a pod nor does the world's size: PyTorchJob gives both to each pod.
+        # A rank alone does not imply other ranks on this node. In a pod, neither does WORLD_SIZE, because
+        # PyTorchJob sets both in every pod.
         has_peers = self.env.get("WORLD_SIZE", "1") != "1" and (
             "LOCAL_RANK" in self.env or "kubernetes" not in host.places
         )
@@ -157,14 +162,14 @@ class View:
 
     @property
     def assignment(self) -> str | None:
-        """The variable through which a scheduler says that it gave this task a GPU."""
+        """The variable that shows that a scheduler assigned a GPU to this task, if there is one."""
         if self.env.get("_CONDOR_AssignedGPUs", "") not in ("", "10000"):
             return "_CONDOR_AssignedGPUs"
         # A step inherits the job's variable, even if it has no GPU itself.
         for name in ["SLURM_STEP_GPUS"] if "SLURM_STEP_ID" in self.env else ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS"]:
             if self.env.get(name):
                 return name
-        # CUDA images bake in `all`, CDI sets `void`, and HTCondor sets `none`.
+        # CUDA images set `all` by default, CDI sets `void`, and HTCondor sets `none`.
         named = self.env.get("NVIDIA_VISIBLE_DEVICES", "") not in ("", "all", "void", "none")
         return "NVIDIA_VISIBLE_DEVICES" if named and self.expected.vendor == "nvidia" else None
 
@@ -177,7 +182,7 @@ class View:
 
     @property
     def frameworks(self) -> list[Framework]:
-        """The installed frameworks, the spec's own first. Torch's companions are not among them."""
+        """The installed frameworks, with the task's framework first. Excludes torchvision and torchaudio."""
         found = [framework for framework in self.facts.frameworks or () if framework.name not in COMPANIONS]
         return sorted(found, key=lambda framework: framework.name != self.expected.framework)
 
@@ -186,9 +191,9 @@ class View:
         return [found for found in self.frameworks if found.backend == BACKENDS.get(self.expected.vendor)]
 
     def severity_for(self, name: str | None) -> str:
-        """The fault of a framework or a package is an error only if it is the task's, or listed.
+        """A fault is an error only if it is in the task's framework or in a package that the task lists.
 
-        For a target, every framework is taken to be the task's, unless one is named.
+        With `--for` and no framework named, every installed framework counts as the task's.
         """
         if self.facts.target and not self.expected.framework and name in FRAMEWORKS:
             return ERROR
@@ -196,7 +201,7 @@ class View:
         return ERROR if named else WARNING
 
     def blame_for(self, gpu: Gpu) -> str:
-        """The node's, if the plan counted on other GPUs than this one."""
+        """Blame the node if the plan expected a different GPU, and the task otherwise."""
         planned = [model.capability for model in self.expected.models] or self.expected.site_capabilities
         return NODE if planned and gpu.capability not in planned else TASK
 
@@ -204,7 +209,7 @@ class View:
 def _amd_masked(gpus: tuple[Gpu, ...], mask: str) -> tuple[Gpu, ...]:
     kept: list[Gpu] = []
     for position, entry in enumerate(mask.replace(" ", "").split(",")):
-        if entry.startswith("GPU-") and position < len(gpus):  # UUIDs are not read, so take it on trust
+        if entry.startswith("GPU-") and position < len(gpus):  # UUIDs are not probed, so assume a match
             kept.append(gpus[position])
         elif entry.isdecimal() and int(entry) < len(gpus):
             kept.append(gpus[int(entry)])
