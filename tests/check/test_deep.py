@@ -1,4 +1,4 @@
-"""`--deep` imports the framework in a child process. Here a few lines of Python play a GPU's arithmetic."""
+"""`--deep` imports the framework in a child process. In these tests, a fake torch does the GPU's arithmetic."""
 
 import json
 
@@ -9,7 +9,7 @@ from tests.support.machine import T4, codes
 
 
 @pytest.mark.parametrize(
-    ("fault", "found", "status", "said"),
+    ("fault", "found", "status", "expected_text"),
     [
         ("none", [], 0, '"gpu": 1'),
         ("import", ["operation-failed"], 78, "at start-up: OSError: no libcudnn"),
@@ -18,11 +18,11 @@ from tests.support.machine import T4, codes
         ("crash", ["check-incomplete"], 0, "SIGABRT"),
     ],
 )
-def test_an_operation_runs_on_each_gpu(fault, found, status, said, machine):
+def test_an_operation_runs_on_each_gpu(fault, found, status, expected_text, machine):
     frameworks.torch(machine.driver(T4, T4), init=frameworks.COMPUTING_TORCH).set(FAULT=fault)
     done = machine.cli("2", "--framework", "torch", "--deep", "--json")
     assert (codes(json.loads(done.stdout)), done.returncode) == (found, status)
-    assert said in done.stdout
+    assert expected_text in done.stdout
 
 
 def test_a_known_cause_hides_the_failed_operation(machine):

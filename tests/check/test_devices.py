@@ -1,4 +1,4 @@
-"""Every request for a model or a size, against many real device names."""
+"""Requests for every model and memory size, checked against many real device names."""
 
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,9 @@ from gpuflow.check import Expectation, Facts, run
 from gpuflow.check.facts import Gpu, Nvidia
 
 ROWS = [line.split("\t") for line in Path(__file__).with_name("devices.tsv").read_text().splitlines() if line[0] != "#"]
-DEVICES = {Gpu(name, capability_number(dotted), None, int(mib)): fits.split(",") for name, dotted, mib, fits in ROWS}
+DEVICES = {
+    Gpu(name, capability_number(dotted), memory_mib=int(mib)): fits.split(",") for name, dotted, mib, fits in ROWS
+}
 
 
 @cache
@@ -51,13 +53,15 @@ def test_a_part_of_the_card_or_its_laptop_chip_is_a_warning(name, model):
 
 
 def test_a_card_passes_every_minimum_that_the_plan_would_choose_it_for():
-    sold = {gpu: max((model.memory_gb or 0 for model in model_for_device(gpu.name)), default=0) for gpu in DEVICES}
-    assert sum(map(bool, sold.values())) > 50
-    for gpu, size in sold.items():
+    advertised = {
+        gpu: max((model.memory_gb or 0 for model in model_for_device(gpu.name)), default=0) for gpu in DEVICES
+    }
+    assert sum(map(bool, advertised.values())) > 50
+    for gpu, size in advertised.items():
         minimums = range(max(size - 16, 1), size + 1)
-        assert [each for each in minimums if severity(gpu, Expectation(min_memory_gb=each))] == [], gpu
+        assert [minimum for minimum in minimums if severity(gpu, Expectation(min_memory_gb=minimum))] == [], gpu
 
 
 @pytest.mark.parametrize(("mib", "too_much"), [(81920, 83), (81559, 90), (143771, 150), (40960, 42), (24564, 25)])
-def test_a_card_does_not_pass_for_more_than_it_has(mib, too_much):
-    assert severity(Gpu("GPU", 90, None, mib), Expectation(min_memory_gb=too_much)) == "error"
+def test_a_card_fails_a_minimum_above_its_memory(mib, too_much):
+    assert severity(Gpu("GPU", capability=90, memory_mib=mib), Expectation(min_memory_gb=too_much)) == "error"

@@ -1,4 +1,4 @@
-"""The check against the real wheels of TensorFlow, JAX, CuPy and onnxruntime. The framework itself is the witness."""
+"""Runs the check on real TensorFlow, JAX, CuPy and onnxruntime wheels, and confirms its findings by running them."""
 
 import json
 import os
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.wheels
 
 FRAMEWORKS = {"tensorflow", "jax", "cupy", "onnxruntime"}
 LISTS_GPUS = "import tensorflow as tf; print(len(tf.config.list_physical_devices('GPU')))"
-# With a fake driver JAX never gets a device, so its test of the libraries is as far as it can go.
+# JAX never gets a device from the fake driver, so it runs only as far as its check of the libraries.
 STARTS_JAX = "import jax; jax.devices()"
 COMPILES = "from cupy_backends.cuda.libs import nvrtc; print(nvrtc.getVersion())"
 MAKES_SESSION = (
@@ -26,7 +26,7 @@ MAKES_SESSION = (
 
 
 class Install:
-    """Hard links to some of the real wheels. With symbolic ones, `$ORIGIN` would lead back to the others."""
+    """Hard links to some of the real wheels. With symbolic links, `$ORIGIN` would resolve to the full installation."""
 
     def __init__(self, machine, directory):
         self.machine, self.directory = machine, directory
@@ -50,8 +50,8 @@ class Install:
     def check(self):
         return self.machine.check(self.spec)
 
-    def says(self, script):
-        """The fake machine's own `dlopen` would hide the caller's RUNPATH, so the witness runs without it."""
+    def run(self, script):
+        """Run a script without the fake machine's `dlopen`, which would hide the caller's RUNPATH."""
         env = {**self.machine.environment(), "LD_PRELOAD": ""}
         return subprocess.run([*python_without_cache(), "-c", script], env=env, capture_output=True, text=True)
 
@@ -64,56 +64,57 @@ def install(machine):
     shutil.rmtree(directory)
 
 
-def the_error(report, code):
+def only_error(report, code):
     assert (codes(report, "error"), report["exit"]) == ([code], 78)
     return report["findings"][0]
 
 
-def test_a_sound_tensorflow(install):
+def test_a_healthy_tensorflow(install):
     report = install.of("tensorflow").with_cuda().check()
     assert (codes(report), report["not_checked"]) == ([], [])
-    listed, maps = install.says(f"{LISTS_GPUS}; print(open('/proc/self/maps').read())").stdout.split("\n", 1)
+    listed, maps = install.run(f"{LISTS_GPUS}; print(open('/proc/self/maps').read())").stdout.split("\n", 1)
     assert listed == "1"
     assert all(library["path"] in maps for library in report["facts"]["frameworks"][0]["libraries"])
-    finding = the_error(install.machine.set(FAKE_CUDA=11080).check(install.spec), "driver-too-old")
+    finding = only_error(install.machine.set(FAKE_CUDA=11080).check(install.spec), "driver-too-old")
     assert "`tensorflow[and-cuda]==2.14.*`" in finding["fix"]
 
 
 def test_tensorflow_without_one_library(install):
-    finding = the_error(install.of("tensorflow").with_cuda(without=["cusolver"]).check(), "cuda-library-missing")
+    finding = only_error(install.of("tensorflow").with_cuda(without=["cusolver"]).check(), "cuda-library-missing")
     assert "libcusolver.so.11" in finding["message"]
-    assert "`tensorflow[and-cuda]==2.22.1`, which brings nvidia-cusolver-cu12." in finding["fix"]
-    said = install.says(LISTS_GPUS)
-    assert (said.stdout, "Cannot dlopen some GPU libraries" in said.stderr) == ("0\n", True)
+    assert "`tensorflow[and-cuda]==2.22.1`, which includes nvidia-cusolver-cu12." in finding["fix"]
+    output = install.run(LISTS_GPUS)
+    assert (output.stdout, "Cannot dlopen some GPU libraries" in output.stderr) == ("0\n", True)
 
 
 def test_tensorflow_without_nvml(install):
     (install.machine.root / "driver/libnvidia-ml.so.1").unlink()
     (finding,) = install.of("tensorflow").with_cuda().check()["findings"]
-    assert ("libnvidia-ml.so.1" in finding["message"], install.says(LISTS_GPUS).stdout) == (True, "0\n")
+    assert ("libnvidia-ml.so.1" in finding["message"], install.run(LISTS_GPUS).stdout) == (True, "0\n")
 
 
 def test_tensorflow_2_16_finds_nvidias_wheels_only_on_the_library_path(install):
     install.of("tensorflow", tools.tensorflow_2_16()).with_cuda().with_cuda(tools.tensorflow_2_16())
-    fix = the_error(install.check(), "cuda-library-missing")["fix"]
-    assert "Cannot dlopen some GPU libraries" in install.says(LISTS_GPUS).stderr
+    fix = only_error(install.check(), "cuda-library-missing")["fix"]
+    assert "Cannot dlopen some GPU libraries" in install.run(LISTS_GPUS).stderr
     install.machine.env["LD_LIBRARY_PATH"] += ":" + fix.removeprefix("Add ").removesuffix(" to LD_LIBRARY_PATH.")
-    assert (codes(install.check()), install.says(LISTS_GPUS).stdout) == ([], "1\n")
+    assert (codes(install.check()), install.run(LISTS_GPUS).stdout) == ([], "1\n")
 
 
-def test_a_sound_jax(install):
+def test_a_healthy_jax(install):
     assert codes(install.of("jax").with_cuda().check()) == []
-    said = install.says(STARTS_JAX).stderr
-    assert ("Is it installed?" in said, "not compatible" in said) == (False, False)
+    output = install.run(STARTS_JAX).stderr
+    assert ("Is it installed?" in output, "not compatible" in output) == (False, False)
 
 
 @pytest.mark.parametrize(
-    ("without", "named", "said"), [("cuda_runtime", "libcudart.so.12", "CUDA"), ("cudnn", "libcudnn.so.9", "cuDNN")]
+    ("without", "named", "component"),
+    [("cuda_runtime", "libcudart.so.12", "CUDA"), ("cudnn", "libcudnn.so.9", "cuDNN")],
 )
-def test_jax_without_one_library(without, named, said, install):
-    finding = the_error(install.of("jax").with_cuda(without=[without]).check(), "cuda-library-missing")
+def test_jax_without_one_library(without, named, component, install):
+    finding = only_error(install.of("jax").with_cuda(without=[without]).check(), "cuda-library-missing")
     assert (named in finding["message"], "`jax[cuda12]==0.10.2`" in finding["fix"]) == (True, True)
-    assert f"Unable to load {said}. Is it installed?" in install.says(STARTS_JAX).stderr
+    assert f"Unable to load {component}. Is it installed?" in install.run(STARTS_JAX).stderr
 
 
 def test_jax_with_the_cudnn_that_an_older_torch_pins(install):
@@ -130,28 +131,28 @@ def test_jax_with_the_plugin_of_another_release(install):
     for name in ("jax_cuda12_plugin", "jax_cuda12_plugin-0.10.2.dist-info"):
         shutil.rmtree(install.directory / name)
     older = tools.wheel_alone("jax-cuda12-plugin==0.6.2")
-    finding = the_error(install.add(older, *os.listdir(older)).check(), "companion-mismatch")
+    finding = only_error(install.add(older, *os.listdir(older)).check(), "companion-mismatch")
     assert ("0.6.2" in finding["message"], "0.10.2" in finding["message"]) == (True, True)
-    assert "not compatible with the installed jaxlib version 0.10.2" in install.says(STARTS_JAX).stderr
+    assert "not compatible with the installed jaxlib version 0.10.2" in install.run(STARTS_JAX).stderr
 
 
 def test_cupy_needs_nvrtc(install):
-    finding = the_error(install.of("cupy").check(), "cuda-library-missing")
+    finding = only_error(install.of("cupy").check(), "cuda-library-missing")
     assert "`cupy-cuda12x[ctk]==14.3.0`" in finding["fix"]
-    assert 'Failure finding "libnvrtc.so' in install.says(COMPILES).stderr
+    assert 'Failure finding "libnvrtc.so' in install.run(COMPILES).stderr
     install.machine.set(CUDA_HOME=tools.other_frameworks() / "nvidia/cuda_nvrtc")
-    assert (codes(install.check()), install.says(COMPILES).returncode) == ([], 0)
+    assert (codes(install.check()), install.run(COMPILES).returncode) == ([], 0)
     install.with_cuda().machine.unset("CUDA_HOME")
     as_site_packages = f"import site; site.getsitepackages = lambda: [{str(install.directory)!r}]; "
-    assert (codes(install.check()), install.says(as_site_packages + COMPILES).returncode) == ([], 0)
+    assert (codes(install.check()), install.run(as_site_packages + COMPILES).returncode) == ([], 0)
 
 
 def test_onnxruntime_without_cuda_runs_on_the_cpu(install):
     install.of("onnxruntime").machine.set(FAKE_CUDA=13000)
-    finding = the_error(install.machine.check(GpuSpec("T4", packages=["onnxruntime-gpu"])), "cuda-library-missing")
+    finding = only_error(install.machine.check(GpuSpec("T4", packages=["onnxruntime-gpu"])), "cuda-library-missing")
     assert "`onnxruntime-gpu[cuda,cudnn]==1.32.0`" in finding["fix"]
-    said = install.says(MAKES_SESSION.format("pass"))
-    assert (said.returncode, "libcublasLt.so.13: cannot open" in said.stderr) == (0, True)
+    output = install.run(MAKES_SESSION.format("pass"))
+    assert (output.returncode, "libcublasLt.so.13: cannot open" in output.stderr) == (0, True)
     deep = json.loads(install.machine.cli("--framework", "onnxruntime", "--deep", "--json").stdout)
     assert "runs on the CPU" in deep["facts"]["operations"][0]["error"]
 
@@ -160,11 +161,11 @@ def test_onnxruntime_finds_nvidias_wheels_only_if_the_job_preloads_them(install)
     install.of("onnxruntime").with_cuda(tools.torch_cuda()).machine.set(FAKE_CUDA=13000)
     (finding,) = install.check()["findings"]
     assert (finding["severity"], "preload_dlls()" in finding["fix"]) == ("warning", True)
-    assert "cannot open shared object" in install.says(MAKES_SESSION.format("pass")).stderr
-    assert "cannot open shared object" not in install.says(MAKES_SESSION.format("ort.preload_dlls()")).stderr
+    assert "cannot open shared object" in install.run(MAKES_SESSION.format("pass")).stderr
+    assert "cannot open shared object" not in install.run(MAKES_SESSION.format("ort.preload_dlls()")).stderr
     install.machine.env["LD_LIBRARY_PATH"] += f":{install.directory}/nvidia/cu13/lib"
     assert codes(install.check()) == []
-    assert "cannot open shared object" not in install.says(MAKES_SESSION.format("pass")).stderr
+    assert "cannot open shared object" not in install.run(MAKES_SESSION.format("pass")).stderr
 
 
 @pytest.mark.parametrize(
@@ -177,5 +178,5 @@ def test_onnxruntime_finds_nvidias_wheels_only_if_the_job_preloads_them(install)
 )
 def test_onnxruntime_on_other_gpus_and_drivers(variables, code, advice, install):
     install.of("onnxruntime").with_cuda(tools.torch_cuda()).machine.set(**{"FAKE_CUDA": 13000, **variables})
-    fix = the_error(install.check(), code)["fix"]
+    fix = only_error(install.check(), code)["fix"]
     assert (advice in fix, "torch" in fix) == (True, False)

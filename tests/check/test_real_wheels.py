@@ -1,4 +1,4 @@
-"""The check against real wheels and NVIDIA's own libraries. A real `import` is the witness."""
+"""Runs the check on real wheels and NVIDIA's real libraries, and confirms its findings with a real `import`."""
 
 import json
 import os
@@ -27,14 +27,14 @@ def cuda_torch(machine):
     return machine.driver().set(PYTHONPATH=tools.torch_cuda(), FAKE_CUDA=13000)
 
 
-def imports(machine, module="torch"):
-    """What a real import says, or nothing if it works."""
+def import_error(machine, module="torch"):
+    """The last line of the error from a real import, or an empty string if the import works."""
     done = machine.run(*python_without_cache(), "-c", f"import {module}")
     return done.stderr.strip().splitlines()[-1] if done.returncode else ""
 
 
 def hard_linked_copy(machine, without=()):
-    """The loader resolves symbolic links for `$ORIGIN`, so a broken copy needs hard ones."""
+    """Copy torch with hard links, because the loader resolves symbolic links when it expands `$ORIGIN`."""
     copy = tools.CACHE / f"scratch-{os.getpid()}"
     subprocess.run(["cp", "-al", tools.torch_cuda(), copy], check=True)
     for path in without:
@@ -44,20 +44,20 @@ def hard_linked_copy(machine, without=()):
 
 
 @pytest.fixture(autouse=True)
-def _no_scratch_left():
+def _remove_scratch_copy():
     yield
     subprocess.run(["rm", "-rf", tools.CACHE / f"scratch-{os.getpid()}"], check=True)
 
 
-def test_the_cuda_wheel_reads_as_torch_itself_says(cuda_torch):
+def test_the_facts_about_the_cuda_wheel_match_what_torch_reports(cuda_torch):
     report = cuda_torch.check(TORCH)
     torch, vision = report["facts"]["frameworks"]
     script = (
         "import torch; print(torch.__version__, torch.version.cuda, torch._C._cuda_getArchFlags()); "
         "print(open('/proc/self/maps').read())"
     )
-    said, _, maps = cuda_torch.run(sys.executable, "-c", script).stdout.partition("\n")
-    assert [torch["version"], torch["cuda"], *torch["architectures"]] == said.split()
+    printed, _, maps = cuda_torch.run(sys.executable, "-c", script).stdout.partition("\n")
+    assert [torch["version"], torch["cuda"], *torch["architectures"]] == printed.split()
     assert (codes(report), report["not_checked"], vision["cuda"], len(torch["libraries"]) > 8) == ([], [], "13.0", True)
     assert all(library["path"] in maps for library in torch["libraries"])
 
@@ -87,12 +87,12 @@ def test_case_1_a_missing_library_is_the_one_that_import_misses(path, wheel, cud
         True,
         True,
     )
-    assert name.partition(".")[0] in imports(cuda_torch)
+    assert name.partition(".")[0] in import_error(cuda_torch)
 
 
 def test_a_library_that_nothing_links_may_be_missing(cuda_torch):
     hard_linked_copy(cuda_torch, ["nvidia/cu13/lib/libcusolverMg.so.12"])
-    assert (codes(cuda_torch.check(TORCH)), imports(cuda_torch)) == ([], "")
+    assert (codes(cuda_torch.check(TORCH)), import_error(cuda_torch)) == ([], "")
 
 
 def test_nvidias_wheels_in_another_path_entry_are_found(cuda_torch):
@@ -100,17 +100,18 @@ def test_nvidias_wheels_in_another_path_entry_are_found(cuda_torch):
     (copy / "elsewhere").mkdir()
     (copy / "nvidia").rename(copy / "elsewhere/nvidia")
     cuda_torch.set(PYTHONPATH=f"{copy}:{copy}/elsewhere")
-    assert (codes(cuda_torch.check(TORCH)), imports(cuda_torch, "torchvision")) == ([], "")
+    assert (codes(cuda_torch.check(TORCH)), import_error(cuda_torch, "torchvision")) == ([], "")
 
 
 def test_an_old_library_on_the_path_is_harmless_to_a_torch_that_preloads_its_own(cuda_torch):
     old = compile_library(cuda_torch.root / "toolkit/libnvJitLink.so.13")
     cuda_torch.set(LD_LIBRARY_PATH=f"{old.parent}:{cuda_torch.env['LD_LIBRARY_PATH']}")
-    assert (codes(cuda_torch.check(TORCH)), imports(cuda_torch)) == ([], "")
+    assert (codes(cuda_torch.check(TORCH)), import_error(cuda_torch)) == ([], "")
 
 
-def test_the_same_library_breaks_a_torch_that_does_not(cuda_torch):
-    """Releases before 2.6 left it to the loader. This takes the preloading out of a real one."""
+def test_an_old_library_on_the_path_breaks_a_torch_that_does_not_preload(cuda_torch):
+    """Before 2.6, torch did not preload its libraries. This test imitates that by disabling preloading in a real
+    torch."""
     init = hard_linked_copy(cuda_torch) / "torch/__init__.py"
     source = init.read_text()
     init.unlink()  # it is a hard link into the cache
@@ -118,7 +119,7 @@ def test_the_same_library_breaks_a_torch_that_does_not(cuda_torch):
     old = compile_library(cuda_torch.root / "toolkit/libnvJitLink.so.13")
     cuda_torch.set(LD_LIBRARY_PATH=f"{old.parent}:{cuda_torch.env['LD_LIBRARY_PATH']}")
     assert codes(cuda_torch.check(TORCH), "error") == ["library-shadowed"]
-    assert "nvJitLink" in imports(cuda_torch)
+    assert "nvJitLink" in import_error(cuda_torch)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def test_the_same_library_breaks_a_torch_that_does_not(cuda_torch):
         ("nvidia/nccl/lib/libnccl.so.2", "preloaded", "library-shadowed"),
     ],
 )
-def test_a_library_that_is_cut_short_or_lacks_symbols_fails_as_the_import_does(path, content, found, cuda_torch):
+def test_a_truncated_or_older_library_fails_both_the_check_and_the_import(path, content, found, cuda_torch):
     library = hard_linked_copy(cuda_torch, [] if content == "preloaded" else [path]) / path
     older = compile_library(cuda_torch.root / "older/libnccl.so.2", "void ncclGetVersion() {}")
     if content == "preloaded":
@@ -152,9 +153,9 @@ def test_a_library_that_is_cut_short_or_lacks_symbols_fails_as_the_import_does(p
         ("bitsandbytes==0.50.2", "libbitsandbytes_cuda130.so", []),
     ],
 )
-def test_a_real_extension_is_named_only_if_it_cannot_load(pin, library, found, cuda_torch):
+def test_a_real_extension_is_reported_only_if_it_cannot_load(pin, library, found, cuda_torch):
     name, wheel = pin.partition("=")[0], tools.wheel_alone(pin)
-    # Libraries without content stand in for FFmpeg and CUDA 12, so that only torch's symbols can be at fault.
+    # Empty libraries replace FFmpeg and CUDA 12, so that only torch's symbols can be at fault.
     listing = subprocess.check_output(["readelf", "-d", wheel / name / library], text=True)
     for needed in re.findall(r"\[(lib(?:av[cdfu]|sw)\w+\.so\.\d+|libcudart\.so\.12)\]", listing):
         compile_library(cuda_torch.root / "driver" / needed)
@@ -162,10 +163,10 @@ def test_a_real_extension_is_named_only_if_it_cannot_load(pin, library, found, c
         GpuSpec(torch=tools.TORCH_CUDA, cuda="13.0", packages=[name])
     )
     assert (codes(report), report["exit"]) == (found, 78 if found else 0)
-    assert bool(imports(cuda_torch, f"torch, ctypes; ctypes.CDLL('{wheel / name / library}')")) == bool(found)
-    assert (name != "xformers" and bool(found)) <= bool(imports(cuda_torch, name))  # xformers goes on without it
+    assert bool(import_error(cuda_torch, f"torch, ctypes; ctypes.CDLL('{wheel / name / library}')")) == bool(found)
+    assert (name != "xformers" and bool(found)) <= bool(import_error(cuda_torch, name))  # xformers imports anyway
 
-    (extension,) = [each for each in report["facts"]["frameworks"][0]["extensions"] if each["name"] == name]
+    (extension,) = [entry for entry in report["facts"]["frameworks"][0]["extensions"] if entry["name"] == name]
     cuda_torch.env["LD_LIBRARY_PATH"] += f":{tools.torch_cuda()}/torch/lib"
     unbound = re.findall(r"undefined symbol: (\w+)", cuda_torch.run("ldd", "-r", wheel / name / library).stdout)
     assert bool(set(extension["missing_symbols"]) & set(unbound)) == bool(found)
@@ -179,7 +180,7 @@ def test_the_architectures_in_a_fat_binary_are_those_that_torch_was_built_for(cu
     }
 
 
-def test_the_fake_nvml_fits_nvidias_header_and_library(machine):
+def test_the_fake_nvml_matches_nvidias_header_and_library(machine):
     root = tools.nvidia_libraries() / "targets/x86_64-linux"
     flags = ["-DREAL_HEADER", f"-I{root}/include"]
     exported = [
@@ -201,12 +202,12 @@ def test_the_fake_nvml_fits_nvidias_header_and_library(machine):
         "lost-later",
         "lost",
     ]
-    with_own_header = machine.driver().health(*cards).check()["facts"]["nvidia"]["health"]
+    with_fake_header = machine.driver().health(*cards).check()["facts"]["nvidia"]["health"]
     machine.library("real", "libnvidia-ml.so.1", *flags, first=True)
-    assert machine.check()["facts"]["nvidia"]["health"] == with_own_header
+    assert machine.check()["facts"]["nvidia"]["health"] == with_fake_header
     assert [
         (card["uncorrected_errors"], card["remap_failed"], card["compute_mode"], card["is_lost"])
-        for card in with_own_header
+        for card in with_fake_header
     ] == [
         (2, False, 0, False),
         (0, False, 0, False),
@@ -220,7 +221,7 @@ def test_the_fake_nvml_fits_nvidias_header_and_library(machine):
 
 
 @pytest.mark.parametrize(("order", "found"), [(["-gpu", ""], "cpu-only-build"), (["", "-gpu"], "cuda-library-missing")])
-def test_onnxruntimes_wheels_over_each_other(order, found, machine):
+def test_onnxruntime_wheels_that_overwrite_each_other(order, found, machine):
     for ending in order:
         shutil.copytree(tools.wheel_alone(f"onnxruntime{ending}==1.22.0"), machine.site_packages, dirs_exist_ok=True)
     machine.driver().set(PYTHONPATH=f"{machine.site_packages}:{tools.torch_cuda()}", FAKE_CUDA=13000)  # for numpy
@@ -261,7 +262,7 @@ def test_case_2_nvidias_own_stub(machine, tmp_path):
     stubs = tools.nvidia_libraries() / "targets/x86_64-linux/lib/stubs"
     for name in ("libcuda.so", "libnvidia-ml.so"):
         (tmp_path / f"{name}.1").symlink_to(stubs / name)
-    report = machine.set(LD_LIBRARY_PATH=tmp_path).check()  # which also shows that NVML's banner stays off stdout
+    report = machine.set(LD_LIBRARY_PATH=tmp_path).check()  # this also shows that NVML's banner stays off stdout
     assert codes(report) == ["stub-libcuda"]
     assert f"loaded {(stubs / 'libcuda.so').resolve()}" in report["findings"][0]["evidence"]
 
@@ -301,7 +302,7 @@ def test_debians_driver_has_every_function_that_the_fakes_have():
         assert set() < exported(built(name, source)) < exported(tools.debian_driver() / name)
 
 
-def test_the_rule_for_machine_code_is_torchs_own(cuda_torch):
+def test_the_rule_for_machine_code_matches_torchs(cuda_torch):
     script = """if True:
         import json, torch
         known, answers = list(torch.cuda.DEVICE_REQUIREMENT), {}
@@ -320,7 +321,7 @@ def test_the_rule_for_machine_code_is_torchs_own(cuda_torch):
         (tools.torch_cuda, {"FAKE_CUDA": 12040}, "driver-too-old"),
         (tools.torch_cpu, {}, "cpu-only-build"),
     ],
-    ids=["sound", "too new", "a CPU build"],
+    ids=["healthy", "too new", "a CPU build"],
 )
 def test_the_real_torchrun_in_an_environment_that_the_job_chooses(torch, variables, code, machine):
     Path("train.py").write_text("import torch; print('ran')")

@@ -1,4 +1,4 @@
-"""`python -m tests.gpu` itself, on a fake GPU, and the fixtures that it has saved on real ones."""
+"""Runs `python -m tests.gpu` on a fake GPU, and replays the fixtures that it has saved on real GPUs."""
 
 import json
 import re
@@ -17,7 +17,7 @@ case $1 in
   *) echo '{FIRST_UUID}, 16000, Default, 0';;
 esac
 """
-# It computes nothing, so that the tests which need no load on the card can run.
+# A fake torch that computes nothing. It is enough for the tests that put no load on the GPU.
 TORCH = """
 class ones:
     def __init__(self, shape, device):
@@ -27,7 +27,7 @@ class ones:
 """
 
 
-def assert_judged_as_recorded(path):
+def assert_replays_as_recorded(path):
     reports = [report for group in json.loads(path.read_text())["reports"].values() for report in group]
     assert reports
     for saved in map(check.Report.from_dict, reports):
@@ -49,7 +49,7 @@ def test_the_command_needs_nothing_installed_and_its_fixtures_replay(machine):
     saved = machine.root / "saved/tesla-t4-550.54.15.json"
     assert not re.search(rf"{FIRST_UUID[:12]}|{bare}", saved.read_text())
     for path in (saved, *RECORDED.glob("*.json")):
-        assert_judged_as_recorded(path)
+        assert_replays_as_recorded(path)
 
     (machine.site_packages / "torch").mkdir()
     (machine.site_packages / "torch/__init__.py").write_text(TORCH)

@@ -1,4 +1,4 @@
-"""Every cause is named when it is there, and none when it is not."""
+"""Every cause is reported when it is present, and no cause is reported when it is not."""
 
 import json
 import re
@@ -39,7 +39,7 @@ def test_scenario_gives_its_causes_and_no_others(name, route, machine):
     if route != "bundled":
         return
 
-    # Pedantic, it stops in front of a command for just what the check alone calls an error.
+    # In pedantic mode, the pre-step stops a command for exactly the errors that a standalone check reports.
     bundled = machine.set(GPUFLOW_CHECK="pedantic").prestep(
         "python", "-c", "print('body')", spec=scenario.spec, site=scenario.site
     )
@@ -52,8 +52,8 @@ def test_scenario_gives_its_causes_and_no_others(name, route, machine):
 
 
 def test_every_cause_has_a_scenario():
-    staged = {code for scenario in SCENARIOS.values() for code in scenario.found.split()}
-    assert {cause.code for cause in rules.CAUSES} - staged == {"operation-failed"}  # see test_deep.py
+    covered = {code for scenario in SCENARIOS.values() for code in scenario.found.split()}
+    assert {cause.code for cause in rules.CAUSES} - covered == {"operation-failed"}  # see test_deep.py
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_every_cause_has_a_scenario():
         ({"OMPI_COMM_WORLD_RANK": "0"}, "generic", "mpirun"),
     ],
 )
-def test_the_fix_is_worded_for_the_place(variables, site, advice, machine):
+def test_the_fix_is_specific_to_the_platform(variables, site, advice, machine):
     assert advice in machine.set(**variables).check(site=site)["findings"][0]["fix"]
 
 
@@ -84,19 +84,19 @@ def test_case_4_names_both_settings_in_htcondors_bundle(machine):
     assert "STARTER_HIDE_GPU_DEVICES = false" in done.stderr
 
 
-def test_a_display_card_beside_enough_good_gpus_only_warns(machine):
+def test_an_old_display_card_only_warns_if_enough_other_gpus_work(machine):
     report = cu130(machine, f"{V100};{T4}").check(TORCH)
     assert (codes(report, "warning"), report["exit"]) == (["gpu-too-old-for-build"], 0)
 
 
-def test_what_was_not_checked_is_said(machine):
+def test_the_report_lists_what_was_not_checked(machine):
     assert machine.amd(90402).check("MI300X")["not_checked"] == ["the user-mode driver and GPU memory"]
     assert machine.amd(90402, memory_gib=192).check("MI300X")["not_checked"] == ["the user-mode driver"]
     frameworks.jax(machine.driver(), "jax_cuda12_plugin")
     assert machine.check(GpuSpec(framework="jax"))["not_checked"] == ["jax's architectures and libraries"]
 
 
-def test_a_rule_that_raises_gives_a_warning_and_spares_the_others():
+def test_a_rule_that_raises_gives_a_warning_and_the_others_still_run():
     facts = Facts.from_dict({"host": {"shm_bytes": "not a number"}, "nvidia": {"init": 34}})
     assert [finding.code for finding in run(facts=facts).findings] == ["stub-libcuda", "check-incomplete"]
 
@@ -122,11 +122,11 @@ def test_a_context_is_made_only_to_confirm_an_ecc_count_and_never_in_exclusive_m
 
 
 @pytest.mark.parametrize("result", [999, 100, "crash"])
-def test_a_cuinit_that_fails_once_is_no_fault(result, machine):
+def test_a_cuinit_that_fails_once_is_not_a_fault(result, machine):
     assert codes(machine.driver().set(FAKE_INIT=result, FAKE_TIMES=1).check()) == []
 
 
-def test_only_in_front_of_a_job_is_the_fabric_manager_waited_for(machine):
+def test_the_check_waits_for_the_fabric_manager_only_before_a_job(machine):
     machine.driver().set(FAKE_INIT=802, FAKE_TIMES=5)
     assert codes(machine.check()) == ["fabric-manager-not-ready"]
     done = machine.prestep("echo", "ran")

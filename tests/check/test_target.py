@@ -1,4 +1,4 @@
-"""`gpuflow check --for`: the installed software against a GPU that is not there."""
+"""`gpuflow check --for` checks the installed software against a GPU that this machine does not have."""
 
 import json
 import sys
@@ -24,7 +24,7 @@ def with_cpu_jax(machine):
     return fw.jax(fw.torch(machine))
 
 
-def judged(machine, arguments):
+def check_for(machine, arguments):
     done = machine.cli("--json", "--for", *arguments.split())
     return {**json.loads(done.stdout), "exit": done.returncode}
 
@@ -55,28 +55,28 @@ def judged(machine, arguments):
     ],
 )
 def test_the_verdict(prepare, arguments, found, status, machine):
-    report = judged(prepare(machine), arguments)
+    report = check_for(prepare(machine), arguments)
     assert (codes(report), report["exit"]) == (found.split(), status)
 
 
 def test_a_site_gives_the_models_and_the_driver(machine):
     Path("gpuflow.toml").write_text('[sites.old]\ngpus = ["V100", "P100", "A100"]\ndriver = "550.54.15"\n')
-    report = judged(cu130(machine), "2 --site old")
+    report = check_for(cu130(machine), "2 --site old")
     assert (codes(report), report["exit"]) == (["gpu-too-old-for-build", "driver-too-old"], 78)
     assert "V100 (7.0) or the P100 (6.0)" in report["findings"][0]["message"]
 
 
-def test_it_asks_no_driver_and_claims_nothing_of_one(machine):
+def test_it_neither_calls_nor_reports_on_the_local_driver(machine):
     fw.torch(machine).driver().set(FAKE_INIT=803, FAKE_TIMES=9)
     assert machine.cli("--for", "A100,L4").stdout == (
         "gpuflow: ok for A100 or L4: torch 2.6.0+cu124; not checked: the machine itself, the driver's version\n"
     )
-    report = judged(machine, "A100 --driver 470.141.03")
+    report = check_for(machine, "A100 --driver 470.141.03")
     assert (report["facts"]["nvidia"], "loaded" in str(report["findings"])) == (None, False)
     assert not (machine.root / "inits").exists()
 
 
-def test_as_a_tool_it_judges_the_python_on_the_path(machine):
+def test_installed_as_a_tool_it_checks_the_python_on_the_path(machine):
     environment = environment_with(machine.root / "job", fw.cpu_torch)
     machine.set(PATH=f"{environment}/bin:/usr/bin:/bin")
     done = machine.run(sys.executable, "-m", "gpuflow", "check", "--for", "A100")
@@ -92,14 +92,14 @@ def test_with_no_framework_it_does_not_say_ok(machine):
     )
 
 
-def test_its_report_can_be_judged_again(machine):
+def test_its_report_can_be_evaluated_again(machine):
     Path("report.json").write_text(cu130(machine).cli("--for", "V100", "--json").stdout)
     again = machine.cli("--facts", "report.json")
     assert (again.returncode, again.stdout) == (78, machine.cli("--for", "V100").stdout)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("arguments", "expected_text"),
     [
         ("A100 -- true", "no command"),
         ("A100 --deep", "--deep"),
@@ -107,6 +107,6 @@ def test_its_report_can_be_judged_again(machine):
         ("A1000x", "not a known GPU"),
     ],
 )
-def test_bad_usage(arguments, said, machine):
+def test_bad_usage(arguments, expected_text, machine):
     done = machine.cli("--for", *arguments.split())
-    assert (done.returncode, said in done.stderr) == (2, True)
+    assert (done.returncode, expected_text in done.stderr) == (2, True)
