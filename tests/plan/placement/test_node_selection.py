@@ -60,7 +60,7 @@ def test_a_node_is_selected_only_if_it_has_the_gpu(request_, site, labels, is_se
     ids=str,
 )
 def test_a_label_that_the_platform_does_not_set_is_warned_of(request_, site, warns):
-    assert any("[label-may-be-missing]" in each for each in resolve(request_, site).warnings) == warns
+    assert any("[label-may-be-missing]" in warning for warning in resolve(request_, site).warnings) == warns
 
 
 def test_the_operators_preset_keeps_its_mig_strategy_and_warns():
@@ -71,7 +71,11 @@ def test_the_operators_preset_keeps_its_mig_strategy_and_warns():
 
 def test_no_label_value_is_too_long_for_the_api_server():
     placement = resolve("mig-1g.5gb", Site("gpu-operator", mig_strategy="single")).placement
-    assert 40 < max(len(value) for term in placement.node_terms for each in term for value in each["values"]) <= 63
+    assert (
+        40
+        < max(len(value) for term in placement.node_terms for expression in term for value in expression["values"])
+        <= 63
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,13 +107,13 @@ def test_a_model_label_needs_its_values():
 def test_a_preference_orders_models_and_rules_out_none():
     placement = resolve(GpuSpec(1, prefer="H100,A100,L4"), "gke").placement
     order = [
-        (each["weight"], each["preference"]["matchExpressions"][0]["values"][0]) for each in placement.preferred_terms
+        (term["weight"], term["preference"]["matchExpressions"][0]["values"][0]) for term in placement.preferred_terms
     ]
     assert order == [(100, "nvidia-h100-80gb"), (10, "nvidia-tesla-a100"), (1, "nvidia-l4")]
     assert (placement.node_selector, placement.node_terms) == ({}, ())
 
 
-def test_a_preference_that_cannot_work_is_said():
+def test_a_preference_that_cannot_work_is_reported():
     assert "has no effect" in resolve(GpuSpec(1, prefer="H100"), Site("gke", gpus=["T4"])).warnings[0]
     with pytest.raises(SpecError, match="`prefer` names the H100"):
         GpuSpec("T4,L4", prefer="H100")
@@ -143,7 +147,7 @@ def test_no_gpu_key_is_added_beside_a_claim(claims):
 
 
 @pytest.mark.parametrize("name", ["compute-domain-channel", "fpga", "tpu-0"])
-def test_a_claim_for_another_device_stands_beside_the_key(name):
+def test_a_claim_for_another_device_does_not_replace_the_key(name):
     claim = {"name": name, "resourceClaimTemplateName": "a"}
     assert placed("4", resourceClaims=[claim])["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "4"}
 

@@ -1,4 +1,4 @@
-"""GKE Autopilot makes a node for each pod, and refuses a GPU pod whose `nodeSelector` does not say which."""
+"""GKE Autopilot provisions a node for each pod, and rejects a GPU pod whose `nodeSelector` names no GPU model."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from ..hardware import Hardware
 from ..notes import Notes
 from .node_affinity import Term, expression, label_values
 
-_OLDEST = 75  # it offers nothing before the T4
-_MOST_T4S = 4
+_MIN_SM = 75  # Autopilot offers nothing older than the T4
+_MAX_T4_COUNT = 4
 
 
 def needs_selector(site: Site, hardware: Hardware) -> bool:
@@ -23,13 +23,13 @@ def needs_selector(site: Site, hardware: Hardware) -> bool:
 
 
 def select_one(spec: GpuSpec, site: Site, hardware: Hardware, usable: Sequence[GpuModel], notes: Notes) -> Term:
-    """The preferred GPU, else the first that the spec names, else the smallest that will do."""
+    """Select the preferred GPU, or else the first that the spec names, or else the smallest suitable one."""
     offered = [
         gpu
         for gpu in usable
         if label_values(gpu, "gke", site)
-        and (gpu.sm or _OLDEST) >= _OLDEST
-        and (gpu.name != "T4" or spec.count <= _MOST_T4S)
+        and (gpu.sm or _MIN_SM) >= _MIN_SM
+        and (gpu.name != "T4" or spec.count <= _MAX_T4_COUNT)
     ]
     if not offered:
         wanted = " or ".join(spec.models) or "GPU that the spec can use"
@@ -42,11 +42,11 @@ def select_one(spec: GpuSpec, site: Site, hardware: Hardware, usable: Sequence[G
     preferred = [gpu for name in spec.prefer for gpu in models_named(name, site.models) if gpu in offered]
     chosen = (preferred or offered)[0]
     value = label_values(chosen, "gke", site)[0]
-    notes.reasons.append(f"Selects {value} alone, since GKE Autopilot takes one GPU model for a pod.")
-    if offered[1:] and not preferred:
+    notes.reasons.append(f"Selects only {value}, since GKE Autopilot allows one GPU model per pod.")
+    if len(offered) > 1 and not preferred:
         notes.warn(
             "gpus-left-out",
-            f"GKE Autopilot needs one GPU model, and the spec allows several, so this asks for the {chosen.name}. "
-            "Name another in the request, or with `prefer=`.",
+            "The spec allows several GPU models, but GKE Autopilot needs exactly one, so the pod asks for the "
+            f"{chosen.name}. To choose another, name it in the request or in `prefer=`.",
         )
     return [expression(MODEL_LABELS["gke"], "In", value)]

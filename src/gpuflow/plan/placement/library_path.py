@@ -1,4 +1,4 @@
-"""A pod's LD_LIBRARY_PATH replaces its image's, through which some platforms make the driver known."""
+"""Setting LD_LIBRARY_PATH in a pod replaces the image's value, which some platforms rely on to find the driver."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ def with_driver_dir(library_path: str, directory: str | None) -> str:
 
 
 def hidden_driver_warning(library_path: str | None, expected: Expectation) -> PlanWarning | None:
-    """For a pod's value that cannot be repaired, since the site does not know the driver's directory."""
+    """Warn if the pod's value may hide the driver, and the site has no `driver_library_dir` to repair it with."""
     needs_driver = expected.count != 0 and expected.vendor == "nvidia"
     if library_path is None or not needs_driver or expected.driver_library_dir or "/nvidia/" in str(library_path):
         return None
     return PlanWarning(
         "library-path-hides-driver",
-        f"{LIBRARY_PATH}={library_path} replaces the image's own, and hides the driver on clusters that mount it at "
-        "/usr/local/nvidia/lib64. Add that directory, or set the site's `driver_library_dir`.",
+        f"{LIBRARY_PATH}={library_path} replaces the image's value, and hides the driver on clusters that mount it "
+        "at /usr/local/nvidia/lib64. Add that directory, or set the site's `driver_library_dir`.",
     )

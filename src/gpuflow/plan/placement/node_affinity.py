@@ -1,6 +1,6 @@
-"""Selecting nodes by their GPU, in each platform's vocabulary.
+"""Builds node affinity terms that select a GPU by each platform's node labels.
 
-A *term* is a list of expressions that must all hold. A node has to satisfy one of the terms.
+A *term* is a list of expressions that must all match. A node has to satisfy one of the terms.
 """
 
 from __future__ import annotations
@@ -27,26 +27,29 @@ from ...spec import GpuSpec
 
 Term = list[dict[str, Any]]
 
-OWN_SCHEME = "model_label"
-_MAX_VALUE = 63  # no node has a longer label, and the API server refuses a selector for one
+CUSTOM_SCHEME = "model_label"
+_MAX_LABEL_LENGTH = 63  # Kubernetes' limit for a label value; the API server rejects a longer selector
 # Karpenter gives fractions of an L4 the same name as a whole one.
 _KARPENTER_FRACTIONAL = ("l4",)
 
 
 def schemes_of(site: Site) -> list[str]:
-    """The kinds of label by which the site's nodes may name their GPU."""
-    # The nodes of the two automatic modes have an instance type too, so their labels count only on those presets.
-    every = [scheme for scheme in MODEL_LABELS if not scheme.endswith("-auto") or scheme == site.preset]
-    named = {
+    """The label schemes that may identify the GPU on the site's nodes."""
+    # The `-auto` schemes apply only to their presets. Elsewhere, the instance type already selects those nodes.
+    all_schemes = [scheme for scheme in MODEL_LABELS if not scheme.endswith("-auto") or scheme == site.preset]
+    schemes_by_setting = {
         "none": [],
         "flyte": [],
-        "any": [*every, "instance-type"],
+        "any": [*all_schemes, "instance-type"],
         "eks": ["eks", "ec2"],
         "aks-auto": ["aks-auto", "azure"],
     }
-    schemes = named.get(str(site.labels), [str(site.labels)])
-    schemes += ["azure"] * (site.preset == "aks" and site.labels == "gfd")
-    return [OWN_SCHEME] * (site.model_label not in (None, *(label_key(each, site) for each in schemes))) + schemes
+    schemes = schemes_by_setting.get(str(site.labels), [str(site.labels)])
+    if site.preset == "aks" and site.labels == "gfd":
+        schemes.append("azure")
+    if site.model_label not in (None, *(label_key(scheme, site) for scheme in schemes)):
+        schemes.insert(0, CUSTOM_SCHEME)
+    return schemes
 
 
 def label_key(scheme: str, site: Site) -> str:
@@ -57,29 +60,30 @@ def expression(key: str, operator: str, *values: object) -> dict[str, Any]:
     return {"key": key, "operator": operator, "values": [str(value) for value in values]}
 
 
-def own_values(gpu: GpuModel, scheme: str, site: Site) -> Sequence[str]:
+def site_label_values(gpu: GpuModel, scheme: str, site: Site) -> Sequence[str]:
+    """The model's entry in the site's `label_values`, if that setting applies to this scheme."""
     is_for_scheme = label_key(scheme, site) == site.model_label if site.model_label else scheme not in CLOUDS
     return (site.label_values.get(gpu.name) or site.label_values.get(gpu.family, ())) if is_for_scheme else ()
 
 
 def label_values(gpu: GpuModel, scheme: str, site: Site, suffixes: Sequence[str] = ("",)) -> list[str]:
-    """A model's values in a scheme's label. `suffixes` are what MIG or sharing may add to GFD's."""
-    if "" in suffixes and (own := own_values(gpu, scheme, site)):
-        return list(own)
+    """The label values that identify a model in a scheme. MIG or sharing may append `suffixes` to GFD's values."""
+    if "" in suffixes and (site_values := site_label_values(gpu, scheme, site)):
+        return list(site_values)
     if scheme != "gfd":
         return list(usual_values(gpu, scheme))
     values = (value + suffix for suffix in suffixes for value in usual_values(gpu, scheme))
-    return [value for value in values if len(value) <= _MAX_VALUE]
+    return [value for value in values if len(value) <= _MAX_LABEL_LENGTH]
 
 
 def terms_for_models(gpus: Sequence[GpuModel], scheme: str, site: Site, suffixes: Sequence[str] = ("",)) -> list[Term]:
-    """Terms that select these models. Empty if the scheme has a name for none of them."""
+    """Terms that select these models. Empty if the scheme has no label value for any of them."""
     values = list(dict.fromkeys(value for gpu in gpus for value in label_values(gpu, scheme, site, suffixes)))
     memory = MEMORY_LABELS.get(scheme)
     sized = {value: bounds for value in values if memory and (bounds := _size_bounds(memory, value, gpus))}
     plain = [value for value in values if value not in sized]
     key = label_key(scheme, site)
-    terms = [[expression(key, "In", *plain), *_without_look_alikes(plain, gpus, scheme)]] if plain else []
+    terms = [[expression(key, "In", *plain), *_exclude_look_alikes(plain, gpus, scheme)]] if plain else []
     return terms + [[expression(key, "In", value), *bounds] for value, bounds in sized.items()]
 
 
@@ -94,21 +98,21 @@ def _size_bounds(key: str, value: str, wanted: Sequence[GpuModel]) -> Term:
     return bounds
 
 
-def _without_look_alikes(values: Sequence[str], wanted: Sequence[GpuModel], scheme: str) -> Term:
-    """These two labels give several cards one name, and the instance type tells them apart."""
+def _exclude_look_alikes(values: Sequence[str], wanted: Sequence[GpuModel], scheme: str) -> Term:
+    """The `eks` and `aks-auto` labels give several cards the same name, so exclude the others by instance type."""
     if scheme == "eks":
-        alike = {name: each for name, each in EC2.items() if models_named(each.model)[0].eks in values}
+        alike = {name: instance for name, instance in EC2.items() if models_named(instance.model)[0].eks in values}
     elif scheme == "aks-auto":
-        alike = {name: each for name, each in AZURE.items() if sku_gpu_name(name) in values}
+        alike = {name: instance for name, instance in AZURE.items() if sku_gpu_name(name) in values}
     else:
         return []
     names = {gpu.name for gpu in wanted}
-    unwanted = [name for name, each in alike.items() if each.model not in names or each.gpus < 1]
+    unwanted = [name for name, instance in alike.items() if instance.model not in names or instance.gpus < 1]
     return [expression(INSTANCE_TYPE, "NotIn", *unwanted)] if unwanted else []
 
 
 def terms_for_minimums(spec: GpuSpec) -> list[Term]:
-    """GFD's labels give numbers, so a minimum also finds cards that the catalog lacks."""
+    """GFD's labels are numeric, so these terms also match cards that are not in the catalog."""
     memory = [expression(GFD_MEMORY, "Gt", least_mib(spec.min_memory))] if spec.min_memory else []
     if not spec.min_capability:
         return [memory]
@@ -120,12 +124,12 @@ def terms_for_minimums(spec: GpuSpec) -> list[Term]:
 
 
 def exclusion(unusable: Sequence[GpuModel], usable: Sequence[GpuModel], scheme: str, site: Site) -> Term:
-    """Expressions that keep a pod off these models. A node without the labels still passes."""
+    """Expressions that keep a pod off these models. A node without the labels still matches."""
     term = []
     if scheme == "gfd":
-        good = {gpu.sm // 10 for gpu in usable if gpu.sm}
-        majors = sorted({gpu.sm // 10 for gpu in unusable if gpu.sm} - good)
+        usable_majors = {gpu.sm // 10 for gpu in usable if gpu.sm}
+        majors = sorted({gpu.sm // 10 for gpu in unusable if gpu.sm} - usable_majors)
         term += [expression(GFD_MAJOR, "NotIn", *majors)] if majors else []
-        unusable = [gpu for gpu in unusable if gpu.sm and gpu.sm // 10 in good]
+        unusable = [gpu for gpu in unusable if gpu.sm and gpu.sm // 10 in usable_majors]
     values = dict.fromkeys(value for gpu in unusable for value in label_values(gpu, scheme, site, ("", GFD_SHARED)))
     return term + ([expression(label_key(scheme, site), "NotIn", *values)] if values else [])

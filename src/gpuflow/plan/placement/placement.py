@@ -30,8 +30,8 @@ class Placement:
     shm: str | None = None
     env: Mapping[str, str] = field(default_factory=FrozenDict)
     preferred_terms: Sequence[Mapping[str, Any]] = ()  # as in a pod's preferred node affinity
-    queue: str | None = None  # Kueue's
-    # A pod that itself selects only among these models needs no selection by model on top.
+    queue: str | None = None  # the Kueue queue
+    # If the user's pod already selects only among these models, gpuflow adds no model selection.
     models: Sequence[str] = field(default=(), compare=False)
     sbatch: Mapping[str, str] = field(default_factory=FrozenDict)  # on a Slurm site: options, by their long names
     avoid_failed_nodes: bool = False  # for Argo's retries
@@ -46,17 +46,17 @@ class Placement:
 
     @property
     def gpu_count(self) -> int:
-        """GPUs, slices or shares for each task. 0 for a CPU task."""
+        """The number of GPUs, slices or shares per task. 0 for a CPU task."""
         return sum(self.resources.values())
 
     @property
     def gpu_key(self) -> str | None:
-        """The Kubernetes resource that they are requested as."""
+        """The Kubernetes resource name under which the GPUs are requested."""
         return next(iter(self.resources), None)
 
     @property
     def native_vendor(self) -> str | None:
-        """The vendor, if the key is its usual one. Orchestrators can ask for no other by themselves."""
+        """The vendor, if `gpu_key` is that vendor's default key. Orchestrators natively support only those keys."""
         return next((vendor for vendor, key in DEFAULT_KEYS.items() if key == self.gpu_key), None)
 
     @property
@@ -74,16 +74,16 @@ def place(spec: GpuSpec, site: Site, hardware: Hardware, selection: NodeSelectio
     is_pinned = selector.keys() & MODEL_LABELS.values()
     if selection.accelerator and key != DEFAULT_KEYS["nvidia"]:
         raise PlanError(
-            f'site `{site.name}` selects a model through Flyte\'s accelerator (`labels = "flyte"`), and Flyte applies '
-            f"that only to {DEFAULT_KEYS['nvidia']}, not to `{key}`. Leave the model out, or name another label scheme."
+            f'site `{site.name}` selects a model through Flyte\'s accelerator (`labels = "flyte"`), but Flyte applies '
+            f"that only to {DEFAULT_KEYS['nvidia']}, not to `{key}`. Omit the model, or use another label scheme."
         )
     if len(terms) == 1:
-        # GKE Autopilot provisions nodes from a nodeSelector, so one value is never written as affinity.
-        for single in [each for each in terms[0] if each["operator"] == "In" and len(each["values"]) == 1]:
+        # GKE Autopilot provisions nodes from a nodeSelector, so a single value goes there and not in the affinity.
+        for single in [match for match in terms[0] if match["operator"] == "In" and len(match["values"]) == 1]:
             if selector.setdefault(single["key"], single["values"][0]) != single["values"][0]:
                 raise PlanError(
-                    f"the spec needs nodes with {single['key']}={single['values'][0]}, and site `{site.name}` "
-                    f"selects {selector[single['key']]}. Take that label out of its `node_selector`."
+                    f"the spec needs nodes with {single['key']}={single['values'][0]}, but site `{site.name}` "
+                    f"selects {selector[single['key']]}. Remove that label from the site's `node_selector`."
                 )
             terms[0].remove(single)
     accelerator = {"device": selection.accelerator} if selection.accelerator else {}
@@ -115,8 +115,8 @@ def place(spec: GpuSpec, site: Site, hardware: Hardware, selection: NodeSelectio
 def _resource_key(spec: GpuSpec, site: Site, vendor: str, notes: Notes) -> str:
     if spec.mig and spec.resource_key and site.mig_strategy == "mixed" and is_whole_gpu(spec.resource_key):
         raise PlanError(
-            f"`{spec.resource_key}` is a whole GPU on site `{site.name}`, not the slice `{spec.mig}`. Leave the key "
-            "out, or set the site's `mig_strategy`."
+            f"`{spec.resource_key}` is a whole GPU on site `{site.name}`, not the slice `{spec.mig}`. Omit the "
+            "resource key, or set the site's `mig_strategy`."
         )
     if spec.resource_key:
         key, why = spec.resource_key, "the spec names it"
@@ -140,7 +140,7 @@ def _runtime_class(spec: GpuSpec, site: Site, vendor: str, notes: Notes) -> str 
     if spec.runtime_class is not None:
         name, why = spec.runtime_class, "the spec says so"
     elif vendor != "nvidia" and (site.runtime_class or "").startswith("nvidia"):
-        name, why = "", f"the site's is NVIDIA's and these GPUs are {vendor}"
+        name, why = "", f"the site's runtime class is for NVIDIA GPUs, but these are {vendor}"
     else:
         name = site.runtime_class or ""
         why = f"site `{site.name}` " + ("needs it" if name else "names none")
@@ -149,10 +149,10 @@ def _runtime_class(spec: GpuSpec, site: Site, vendor: str, notes: Notes) -> str 
 
 
 def _tolerations(site: Site, vendor: str, key: str, notes: Notes) -> list[Mapping[str, Any]]:
-    # Nodes are tainted with the base key even where they offer slices or shares under another.
+    # Nodes are tainted with the vendor's default key, even if they offer slices or shares under another key.
     keys = dict.fromkeys((DEFAULT_KEYS[vendor], key))
     tolerations: list[Mapping[str, Any]] = [
-        {"key": each, "operator": "Exists", "effect": "NoSchedule"} for each in keys
+        {"key": taint_key, "operator": "Exists", "effect": "NoSchedule"} for taint_key in keys
     ]
     tolerations += [toleration for toleration in site.tolerations if toleration not in tolerations]
     names = ", ".join(dict.fromkeys(toleration.get("key", "every taint") for toleration in tolerations))
@@ -165,6 +165,8 @@ def _env(spec: GpuSpec, site: Site, vendor: str, notes: Notes) -> dict[str, str]
     if vendor == "nvidia" and LIBRARY_PATH in env:
         repaired = with_driver_dir(env[LIBRARY_PATH], site.driver_library_dir)
         if repaired != env[LIBRARY_PATH]:
-            notes.reasons.append(f"Appends {site.driver_library_dir} to {LIBRARY_PATH}, which would hide the driver.")
+            notes.reasons.append(
+                f"Appends {site.driver_library_dir} to {LIBRARY_PATH}, which would otherwise hide the driver."
+            )
         env[LIBRARY_PATH] = repaired
     return env

@@ -1,4 +1,4 @@
-"""Merging a user's own environment variables with the plan's."""
+"""Merges the user's environment variables with the plan's."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ _PLAIN_PYTHON_IMAGE = r"(.*/)?python:[\w.-]+"
 
 
 class MergedEnv(NamedTuple):
-    variables: dict[str, Any]  # to set in place of the user's own, beside the plan's
+    variables: dict[str, Any]  # replaces the user's variables; the plan's are set separately
     warnings: list[str]
 
 
 def merge_env(
-    own: Mapping[str, Any], planned: Mapping[str, str], expected: Expectation, in_pod: bool, image: str | None
+    user_env: Mapping[str, Any], planned: Mapping[str, str], expected: Expectation, in_pod: bool, image: str | None
 ) -> MergedEnv:
-    variables, driver_dir = dict(own), expected.driver_library_dir
-    if LIBRARY_PATH in own and (in_pod or LIBRARY_PATH in planned):
-        variables[LIBRARY_PATH] = with_driver_dir(str(own[LIBRARY_PATH]), driver_dir)
+    variables, driver_dir = dict(user_env), expected.driver_library_dir
+    if LIBRARY_PATH in user_env and (in_pod or LIBRARY_PATH in planned):
+        variables[LIBRARY_PATH] = with_driver_dir(str(user_env[LIBRARY_PATH]), driver_dir)
     elif driver_dir and in_pod and LIBRARY_PATH not in planned and re.fullmatch(_PLAIN_PYTHON_IMAGE, image or ""):
-        # Any other image may have a value of its own, which this would replace.
+        # Only for plain Python images: any other image may set LD_LIBRARY_PATH, and this would replace its value.
         variables[LIBRARY_PATH] = driver_dir
     for name, value in planned.items():
         if str(variables.get(name, value)) != value:
