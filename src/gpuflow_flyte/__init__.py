@@ -3,7 +3,7 @@
     @gpu_task("A100:2", retries=2)
     def train(epochs: int) -> float: ...
 
-Names load on first use, so that `v2` needs no flytekit.
+The public names are imported on first use, so that `v2` works without flytekit.
 """
 
 from importlib import import_module as _import_module

@@ -1,4 +1,4 @@
-"""The check in front of a Python task's body."""
+"""Runs the GPU check before a Python task's body."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gpuflow import check
 from gpuflow.adapter import checked_task, error_message
 
 _DECK = "GPU check"
-# flytekit starts a task's error with its traceback, which here would show only gpuflow's own frames.
+# flytekit starts a task's error with its traceback, which here would show only gpuflow's frames.
 _NO_TRACEBACK = property(lambda _: None, lambda *_: None)
 
 
@@ -27,7 +27,7 @@ class GpuTaskError(FlyteUserException):
 
 
 class GpuNodeError(FlyteRecoverableException):
-    """The check found a fault of the node. Flyte retries it, within the task's `retries`."""
+    """The check found a fault in the node. Flyte retries the task, up to its `retries`."""
 
     _ERROR_CODE = "USER:GpuNodeError"
     __traceback__ = _NO_TRACEBACK
@@ -35,17 +35,23 @@ class GpuNodeError(FlyteRecoverableException):
     report: check.Report
 
 
-def add_check(task: Any, planned: check.Expectation) -> None:
-    """Put the check in front of the task's `execute`.
+def add_check(task: Any, expectation: check.Expectation) -> None:
+    """Wrap the task's `execute` so that the check runs first.
 
-    Not in `pre_execute`, which `map_task` skips. Nor around the function: flytekit would take a task in `__main__`
-    for one of this module, and `Elastic` would run the check in each worker, where no run looks local.
+    `pre_execute` would not work, because `map_task` skips it. Wrapping the function would not work either: flytekit
+    would attribute a task in `__main__` to this module, and `Elastic` would run the check in each worker, where a
+    local run looks like a run on the cluster.
     """
     execute = task.execute
 
     def checked_execute(**inputs: Any) -> Any:
         with checked_task(
-            planned, on_cluster=_is_on_cluster(), save=_save, error_for=_error_for, is_final=_is_final, task=task.name
+            expectation,
+            on_cluster=_is_on_cluster(),
+            save=_save,
+            error_for=_error_for,
+            is_final=_is_final,
+            task=task.name,
         ):
             return execute(**inputs)
 
@@ -61,12 +67,12 @@ def _is_on_cluster() -> bool:
 
 
 def _is_final(error: Exception) -> bool:
-    """`IgnoreOutputs` is how the other nodes of a distributed task succeed."""
+    """Whether the error fails the task with no retry. A distributed task's other nodes succeed with `IgnoreOutputs`."""
     return not isinstance(error, (FlyteRecoverableException, IgnoreOutputs))
 
 
 def _save(report: check.Report) -> None:
-    Deck(_DECK, report.to_html())  # of two with one name, flytekit keeps the later
+    Deck(_DECK, report.to_html())  # replaces any earlier Deck with the same name
 
 
 def _error_for(report: check.Report, is_retried: bool) -> Exception:

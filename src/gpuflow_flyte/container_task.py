@@ -1,4 +1,4 @@
-"""`GpuContainerTask`: any image and command, with the check in front of it."""
+"""`GpuContainerTask`: runs the GPU check and then any command, in any image."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .images import image_for
 from .keywords import read_workload, reconcile, require_known, without_gpus
 from .overrides import guard_overrides
 
-# `ContainerTask` accepts these and ignores them, along with any misspelling. Here they work.
+# `ContainerTask` silently ignores these keywords, as it does misspelled ones. `GpuContainerTask` applies them.
 _METADATA_KEYWORDS = ("retries", "timeout", "interruptible", "cache", "cache_version", "cache_serialize")
 _EXTENDED_KEYWORDS = ("accelerator", "shared_memory")
 _KEYWORDS = {
@@ -30,15 +30,15 @@ _KEYWORDS = {
     "environment",
     "docs",
 } - {"self", "kwargs"}
-_MANY_INLINE_CHECKS = 10
-_inline_tasks: set[str] = set()  # those that have been serialized, by name
+_INLINE_CHECKS_WARNING_AT = 10
+_inline_tasks: set[str] = set()  # the names of the tasks serialized so far with an inline check
 
 
 class GpuContainerTask(ContainerTask):
     """A `ContainerTask` that gets the GPUs of `gpu`, and checks them before `command` runs.
 
-    The image needs `sh`, and for the whole check Python 3.7 or later. It needs gpuflow only with
-    `check_from="image"`. Other keywords are `ContainerTask`'s.
+    The image needs `sh`, and the full check also needs Python 3.7 or later. The image needs gpuflow only with
+    `check_from="image"`. Other keywords are passed to `ContainerTask`.
     """
 
     def __init__(
@@ -69,11 +69,11 @@ class GpuContainerTask(ContainerTask):
         else:
             keywords, image = reconcile(keywords, planned), image_for(planned, image)
         if image is None:
-            raise SpecError(f"the container task `{name}` has no image. Give `image=`, here or in its spec.")
+            raise SpecError(f"the container task `{name}` has no image. Set `image=` on the task or in its spec.")
         if isinstance(command, str) or (plan.has_check and not command):
             raise SpecError(
-                f"the container task `{name}` needs `command=` as a list: the check takes the place of the image's "
-                'entrypoint, and has to know what to run next. To keep the entrypoint, put `check="off"` in the spec.'
+                f"the container task `{name}` needs `command=` as a list, because the check replaces the image's "
+                'entrypoint and must know what to run next. To keep the entrypoint, put `check="off"` in the spec.'
             )
         self._extended = {keyword: keywords.pop(keyword, None) for keyword in _EXTENDED_KEYWORDS}
         metadata = _metadata(keywords)
@@ -88,15 +88,15 @@ class GpuContainerTask(ContainerTask):
         guard_overrides()
 
     def gpu_variant(self, name: str, spec: SpecLike | None = None, **keywords: Any) -> GpuContainerTask:
-        kept = self.gpu_definition if spec is None else {**without_gpus(self.gpu_definition, spec), "gpu": spec}
-        return GpuContainerTask(**{**kept, "name": f"{self.name}.{name}", **keywords})
+        inherited = self.gpu_definition if spec is None else {**without_gpus(self.gpu_definition, spec), "gpu": spec}
+        return GpuContainerTask(**{**inherited, "name": f"{self.name}.{name}", **keywords})
 
     def get_container(self, settings: SerializationSettings) -> Any:
         planned = self.gpu_planned
         if planned.error:
             raise PlanError(f"cannot plan `{self.name}`: {planned.error}")
         if not pods.previewing.get():
-            delivery.require_gpuflow_beside(self, settings, planned)
+            delivery.require_gpuflow_in_sibling_tasks(self, settings, planned)
         return None if planned.needs_pod else super().get_container(settings)
 
     def get_k8s_pod(self, settings: SerializationSettings) -> K8sPod | None:
@@ -111,11 +111,12 @@ class GpuContainerTask(ContainerTask):
     def _count_inline_check(self) -> None:
         is_new = self.name not in _inline_tasks
         _inline_tasks.add(self.name)
-        if is_new and len(_inline_tasks) == _MANY_INLINE_CHECKS:
+        if is_new and len(_inline_tasks) == _INLINE_CHECKS_WARNING_AT:
             self.gpu_planned.warn(
                 "inline-checks-too-large",
-                f"{_MANY_INLINE_CHECKS} container tasks now have the check in their command, with about 85 KB each. "
-                'A workflow holds about 1.5 MB for all of its tasks. Give them `check_from="configmap"` or "image".',
+                f"{_INLINE_CHECKS_WARNING_AT} container tasks now have the check in their command, at about 85 KB "
+                "each, but a workflow's tasks must fit in about 1.5 MB. "
+                'Set `check_from="configmap"` or "image" on them.',
             )
 
     def get_config(self, settings: SerializationSettings) -> Any:
@@ -128,18 +129,18 @@ class GpuContainerTask(ContainerTask):
 
     def execute(self, **inputs: Any) -> Any:
         if self.gpu_planned.plan.placement.gpu_count:
-            message = "A local run gives it no GPU and no check, and flytekit ignores its exit code."
+            message = "In a local run, the container gets no GPU and no check, and flytekit ignores its exit code."
             self.gpu_planned.warn("local-run", message)
         return super().execute(**inputs)
 
 
 def _metadata(keywords: dict[str, Any]) -> TaskMetadata:
-    """Take the task's metadata out of the keywords, as a copy: flytekit edits the one that it gets."""
-    own, blank = keywords.pop("metadata", None) or TaskMetadata(), TaskMetadata()
+    """Pop the metadata keywords into a new `TaskMetadata`, because flytekit mutates the object that it is given."""
+    metadata, defaults = keywords.pop("metadata", None) or TaskMetadata(), TaskMetadata()
     given = {name: keywords.pop(name) for name in _METADATA_KEYWORDS if name in keywords}
     if isinstance(cache := given.get("cache"), Cache):
         if cache.version is None:
-            raise SpecError("a container task has no function for a cache policy to read. Give `Cache(version=...)`.")
+            raise SpecError("a container task has no function for a cache policy to read. Use `Cache(version=...)`.")
         given |= {
             "cache": True,
             "cache_version": cache.version,
@@ -147,8 +148,8 @@ def _metadata(keywords: dict[str, Any]) -> TaskMetadata:
             "cache_ignore_input_vars": cache.get_ignored_inputs(),
         }
     for name, value in given.items():
-        if getattr(own, name) not in (getattr(blank, name), value):
+        if getattr(metadata, name) not in (getattr(defaults, name), value):
             raise ConflictError(
-                f"`{name}` is {value!r} as a keyword and {getattr(own, name)!r} in `metadata=`. Keep one."
+                f"`{name}` is {value!r} as a keyword and {getattr(metadata, name)!r} in `metadata=`. Keep one."
             )
-    return dataclasses.replace(own, **given)
+    return dataclasses.replace(metadata, **given)

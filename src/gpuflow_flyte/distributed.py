@@ -1,4 +1,4 @@
-"""Tasks with several replicas. One pod template serves them all, so MPI's GPUs go on the workers' own resources."""
+"""Tasks with several replicas. All replicas share one pod template, so MPI's GPUs go in the workers' resources."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from gpuflow.adapter import TaskPlan, parse_quantity
 from .keywords import without_gpu
 
 _SIDES = ("requests", "limits")
-# Flyte's backend ignores the plug-in's `slots`, so the hostfile gives each worker one, and Open MPI would refuse to
-# start more ranks. The first name is Open MPI 4's, and the second Open MPI 5's.
+# Flyte's backend ignores the plug-in's `slots`, so the hostfile gives each worker one slot, and Open MPI would refuse
+# to start more ranks. The first variable is for Open MPI 4, and the second for Open MPI 5.
 _OVERSUBSCRIBE = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
 
 
@@ -38,12 +38,12 @@ def reconcile(keywords: Mapping[str, Any], planned: TaskPlan) -> dict[str, Any]:
         if config.slots > 1:
             changes["environment"] = {**_OVERSUBSCRIBE, **(keywords.get("environment") or {})}
     else:
-        # A replica's own resources are merged over the task's, so they must not say otherwise.
+        # A replica's resources override the task's, so they must not contradict the plan.
         for role, side, resources in _replica_resources(config):
             if role in ("master", "worker"):
                 without_gpu(resources, plan, f"the {role}'s `{side}=`")
     if count:
-        _warn_of_disagreements(config, keywords.get("task_config"), planned)
+        _warn_of_mismatches(config, keywords.get("task_config"), planned)
     return changes
 
 
@@ -56,20 +56,21 @@ def _with_gpus_on_workers(config: Any, keywords: Mapping[str, Any], plan: Plan) 
         )
     if any(role == "launcher" and parse_quantity(resources.gpu) for role, _, resources in _replica_resources(config)):
         raise ConflictError(
-            "the MPI launcher asks for a GPU, and the spec puts GPUs on the workers only. Take it off the `Launcher`."
+            "the MPI launcher asks for a GPU, but gpuflow gives GPUs only to the workers. Remove the GPU from the "
+            "`Launcher`."
         )
     sides = {}
     for side in _SIDES:
-        own = without_gpu(getattr(config.worker, side) or Resources(), plan, f"the worker's `{side}=`")
-        # A worker that has any resources gets the platform's defaults for the rest, and not the task's.
-        sides[side] = Resources(**{**_amounts(_of_task(keywords, side)), **_amounts(own), "gpu": str(count)})
+        worker = without_gpu(getattr(config.worker, side) or Resources(), plan, f"the worker's `{side}=`")
+        # Copy the task's resources, because a worker that sets any resource gets the platform's defaults for the rest.
+        sides[side] = Resources(**{**_amounts(_task_resources(keywords, side)), **_amounts(worker), "gpu": str(count)})
     # `-np` is workers times slots. The plug-in's default of 1 would leave all GPUs but one idle.
     slots = count if config.slots == 1 else config.slots
     return dataclasses.replace(config, worker=dataclasses.replace(config.worker, **sides), slots=slots)
 
 
-def _of_task(keywords: Mapping[str, Any], side: str) -> Resources:
-    """One side of the task's resources. In `resources=`, a pair is a request and a limit, and one value a request."""
+def _task_resources(keywords: Mapping[str, Any], side: str) -> Resources:
+    """The task's requests or limits. In `resources=`, a pair is (request, limit) and a single value is a request."""
     if keywords.get("resources") is None:
         return keywords.get(side) or Resources()
     pairs = {
@@ -91,21 +92,22 @@ def _replica_resources(config: Any) -> Iterator[tuple[str, str, Resources]]:
                     yield role, side, resources
 
 
-def _warn_of_disagreements(config: Any, given: Any, planned: TaskPlan) -> None:
-    """These are legal, and some jobs want them."""
+def _warn_of_mismatches(config: Any, user_config: Any, planned: TaskPlan) -> None:
+    """Warn of process and GPU counts that differ from the plan. They are not errors, because some jobs want them."""
     count = planned.plan.placement.gpu_count
-    if has_launcher(config) and config.slots != given.slots:
+    if has_launcher(config) and config.slots != user_config.slots:
         planned.warn(
             "process-count",
-            f"The MPI job gets a rank for each GPU. Say so with `slots={count}`, or set the task's "
-            "`task_config.slots = 1` afterwards.",
+            f"The MPI job gets a rank for each GPU. Set `slots={count}` to confirm this. For one rank per worker, set "
+            "the task's `task_config.slots = 1` after defining it.",
         )
     planned.warn_of_process_count(config)
     for role, side, resources in _replica_resources(config):
         if role != "launcher" and resources.gpu is not None and parse_quantity(resources.gpu) != count:
             planned.warn(
                 "replica-gpus",
-                f"The `{side}=` of `{role}` has gpu={resources.gpu}, which replaces the spec's {count} there.",
+                f"The `{side}=` of `{role}` has gpu={resources.gpu}, which overrides the task's GPU count of {count} "
+                "for those replicas.",
             )
     if hasattr(config, "worker_node_config"):
         planned.warn(

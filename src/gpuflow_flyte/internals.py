@@ -1,4 +1,4 @@
-"""All that gpuflow wraps of flytekit's private functions: it adds itself to each code archive that flytekit packs."""
+"""Wraps private flytekit functions, so that gpuflow is added to every code archive that flytekit packs."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _ls_files(original: Callable[..., Any], source_path: str, *args: Any, **kwar
 
 
 def _compute_digest(original: Callable[..., Any], source: Any, *args: Any, **kwargs: Any) -> Any:
-    """It takes the place of `ls_files` when no `--copy` is given."""
+    """flytekit calls this instead of `ls_files` when no `--copy` is given."""
     if not isinstance(source, list):
         _source_root.set(str(source))
     return original(source, *args, **kwargs)
@@ -47,7 +47,7 @@ def _add_modules(original: Callable[..., Any], source: str, destination: str, mo
         path.write_bytes(content)
 
 
-# The module, the function that packs an archive, the function that it has to call, and what takes that one's place.
+# (module, function that packs an archive, function that it must call, gpuflow's wrapper for the latter)
 _WRAPPED: tuple[tuple[ModuleType, str, str, Callable[..., Any]], ...] = (
     (fast_registration, "fast_package", "compress_tarball", _compress_tarball),
     (fast_registration, "fast_package", "ls_files", _ls_files),
@@ -63,7 +63,7 @@ def ship_in_archives() -> None:
             setattr(module, name, functools.partial(wrapper, getattr(module, name)))
 
 
-def require_shipping() -> None:
+def require_archive_hooks() -> None:
     """Raise if this flytekit would pack an archive without calling the wrappers."""
     for module, packer, name, _ in _WRAPPED:
         code = getattr(getattr(module, packer, None), "__code__", None)

@@ -1,4 +1,4 @@
-"""Reconciling flytekit's keywords with the plan, where the task is defined."""
+"""Reconciles flytekit's keywords with the plan when a task is defined."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def require_known(keywords: Mapping[str, Any], known: Collection[str], owner: st
 
 
 def read_workload(keywords: Mapping[str, Any], image: object, replicas: Iterable[Resources] = ()) -> Workload:
-    """What the task's own keywords say. `replicas` are the resources of a distributed task's workers."""
+    """Build a `Workload` from the task's keywords. `replicas` are the resources of a distributed task's workers."""
     for name, kind in {**dict.fromkeys(_RESOURCE_KEYWORDS, Resources), "pod_template": PodTemplate}.items():
         if keywords.get(name) is not None and not isinstance(keywords[name], kind):
             raise TypeError(f"`{name}=` takes flytekit's {kind.__name__}, not {keywords[name]!r}.")
@@ -59,7 +59,7 @@ def gpu_count(resources: Resources | None) -> int | None:
 
 
 def without_gpus(keywords: Mapping[str, Any], spec: SpecLike) -> dict[str, Any]:
-    """What a variant with this spec inherits: no count, and no accelerator if the spec may name a model."""
+    """The keywords that a variant inherits. Drops the GPU count, and the accelerator if `spec` may name a model."""
     names_model = spec.models or spec.alias if isinstance(spec, GpuSpec) else not str(spec).isdigit()
     keywords = {name: value for name, value in keywords.items() if not (names_model and name == "accelerator")}
     given = {name: keywords[name] for name in _RESOURCE_KEYWORDS if isinstance(keywords.get(name), Resources)}
@@ -67,21 +67,22 @@ def without_gpus(keywords: Mapping[str, Any], spec: SpecLike) -> dict[str, Any]:
 
 
 def reconcile(keywords: Mapping[str, Any], planned: TaskPlan) -> dict[str, Any]:
-    """A copy of the keywords that leaves the GPU to the plan. Raises `ConflictError` where they contradict it."""
+    """A copy of the keywords without their GPU request. Raises `ConflictError` if they contradict the plan."""
     planned.warn_of_plan()
-    own, plan = dict(keywords), planned.plan
+    reconciled, plan = dict(keywords), planned.plan
     for name in _RESOURCE_KEYWORDS:
-        if own.get(name) is not None:
-            own[name] = without_gpu(own[name], plan, f"`{name}=`")
-    if own.get("shared_memory") and plan.placement.shm:
-        raise conflict("/dev/shm", own["shared_memory"], plan.placement.shm)
-    if own.get("pod_template") is not None:
-        own["pod_template"] = copy.deepcopy(own["pod_template"])  # the PyTorch plug-in edits the one it gets
-        _require_compatible(own["pod_template"], plan)
-    if fields := planned.accelerator_beside(as_dict(own["pod_template"].pod_spec) if own.get("pod_template") else {}):
-        own["accelerator"] = _PlannedAccelerator(fields)
-    variables = planned.variables(own.get("environment"))
-    return {**own, "environment": variables} if variables else own
+        if reconciled.get(name) is not None:
+            reconciled[name] = without_gpu(reconciled[name], plan, f"`{name}=`")
+    if reconciled.get("shared_memory") and plan.placement.shm:
+        raise conflict("/dev/shm", reconciled["shared_memory"], plan.placement.shm)
+    if reconciled.get("pod_template") is not None:
+        reconciled["pod_template"] = copy.deepcopy(reconciled["pod_template"])  # the PyTorch plug-in mutates it
+        _require_compatible(reconciled["pod_template"], plan)
+    pod_spec = as_dict(reconciled["pod_template"].pod_spec) if reconciled.get("pod_template") else {}
+    if fields := planned.accelerator_beside(pod_spec):
+        reconciled["accelerator"] = _PlannedAccelerator(fields)
+    variables = planned.variables(reconciled.get("environment"))
+    return {**reconciled, "environment": variables} if variables else reconciled
 
 
 class _PlannedAccelerator(BaseAccelerator):
@@ -102,7 +103,7 @@ def accelerator_of(given: Any) -> Accelerator | None:
 
 
 def without_gpu(resources: Resources, plan: Plan, where: str) -> Resources:
-    """`Resources(gpu=)` always means the backend's one GPU key, so it may only repeat the plan's request."""
+    """`Resources(gpu=)` always maps to the backend's single GPU key, so it is allowed only if it matches the plan."""
     given = resources.gpu if isinstance(resources.gpu, (list, tuple)) else [resources.gpu]
     planned = plan.placement.gpu_count if plan.placement.native_vendor == "nvidia" else 0
     if any(value is not None and parse_quantity(value) != planned for value in given):
@@ -111,7 +112,7 @@ def without_gpu(resources: Resources, plan: Plan, where: str) -> Resources:
 
 
 def as_dict(pod_spec: Any) -> dict[str, Any]:
-    """A V1PodSpec as camelCase dicts. Images are left out where they are still `ImageSpec`s."""
+    """A V1PodSpec as camelCase dicts. An image that is still an `ImageSpec` becomes a placeholder."""
     from kubernetes.client import ApiClient
 
     pod_spec = copy.deepcopy(pod_spec)
@@ -128,14 +129,16 @@ def _require_compatible(template: Any, plan: Plan) -> None:
         for container in containers:
             if plan.placement.gpu_count and GpuRequest.of_container(container):
                 raise ConflictError(
-                    f"the pod template gives a GPU to the container `{container['name']}`, and the task runs in "
+                    f"the pod template gives a GPU to the container `{container['name']}`, but the task runs in "
                     f"`{primary}`. Rename the container, or set the template's `primary_container_name`."
                 )
         containers = [*containers, {"name": primary}]
     image = next(container.get("image") for container in containers if container["name"] == primary)
     environment = plan.environment
     if image and (environment.installs or environment.image not in (None, image)):
-        raise conflict("the image (a pod template's wins)", image, environment.image or "one that gpuflow builds")
+        raise conflict(
+            "the pod template's image, which takes precedence,", image, environment.image or "one that gpuflow builds"
+        )
     apply_placement(
         {"metadata": {"labels": template.labels}, "spec": {**spec, "containers": containers}},
         dataclasses.replace(plan.placement, accelerator={}),

@@ -1,8 +1,8 @@
-"""Keeping a task's plan in step with a node's overrides.
+"""Keeps a task's plan consistent with a workflow node's overrides.
 
-A task cannot see the nodes that use it, so this wraps flytekit's `Node.with_overrides`, for nodes of GPU tasks alone.
-An override that changes what the check should expect gives the node a variant of the task. One that would lose the
-GPU is refused.
+A task cannot see the nodes that use it, so this module wraps flytekit's `Node.with_overrides`. Only nodes of GPU tasks
+are affected. If an override changes what the check should expect, the node gets a variant of the task. An override
+that would drop the GPU is rejected.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ def guard_overrides() -> None:
         if not (planned.plan.placement.gpu_count or any(gpu_count(given.get(name)) for name in _RESOURCE_KEYWORDS)):
             return original(node, *args, **kwargs)
         try:
-            _follow(node, task, {name: value for name, value in given.items() if value is not None})
+            _apply_overrides(node, task, {name: value for name, value in given.items() if value is not None})
         except ConflictError as error:
             raise ConflictError(
                 f"`{task.name}`.with_overrides: {str(error).removesuffix(' Keep one.')} {_HOW_TO_FIX}"
@@ -58,10 +58,10 @@ def guard_overrides() -> None:
         return result
 
     Node.with_overrides = with_overrides
-    ArrayNodeMapTask.name = property(_name_of_mapped)
+    ArrayNodeMapTask.name = property(_mapped_task_name)
 
 
-def _follow(node: Node, task: Any, overrides: Mapping[str, Any]) -> None:
+def _apply_overrides(node: Node, task: Any, overrides: Mapping[str, Any]) -> None:
     _require_safe(overrides, task)
     spec, keywords = _changes(overrides, task)
     if spec != task.gpu_planned.spec or keywords:
@@ -76,14 +76,14 @@ def _follow(node: Node, task: Any, overrides: Mapping[str, Any]) -> None:
 def _mapped(mapped: Any, variant: Any) -> Any:
     """The same `map_task`, over the variant."""
     if not isinstance(mapped, ArrayNodeMapTask):
-        raise ConflictError("this kind of mapped task cannot be planned again.")
+        raise ConflictError("gpuflow cannot replan this kind of mapped task.")
     other = copy.copy(mapped)
     other._run_task = variant
     return other
 
 
-def _name_of_mapped(mapped: Any) -> str:
-    """flytekit names it after the function, so two variants of a task would be registered under one name."""
+def _mapped_task_name(mapped: Any) -> str:
+    """Append the variant's name. flytekit names a mapped task after its function, so two variants would collide."""
     variant_name = getattr(getattr(mapped._run_task, "gpu_definition", None), "variant_name", "")
     return f"{mapped._name}.{variant_name}" if variant_name else str(mapped._name)
 
@@ -94,24 +94,24 @@ def _require_safe(overrides: Mapping[str, Any], task: Any) -> None:
     for name in (name for name in _RESOURCE_KEYWORDS if gpu_count(overrides.get(name)) is not None):
         if has_launcher(task.task_config):
             raise ConflictError(f"the GPU in `{name}=` would go to the MPI launcher too.")
-    harms = {
+    problems = {
         "pod_template": "would replace the pod that holds the GPU, the runtime class and the check's expectation",
         "task_config": "would drop the workers' GPUs" if has_launcher(overrides.get("task_config")) else "",
         "container_image": "would drop the planned packages" if planned.installs_for_spec else "",
         "shared_memory": "would mount /dev/shm a second time" if placement.shm else "",
-        "accelerator": "" if _takes_flytes_key(planned) else f"would be ignored beside `{placement.gpu_key}`",
+        "accelerator": "" if _allows_flyte_gpu_key(planned) else f"would be ignored for `{placement.gpu_key}`",
     }
-    for name, harm in harms.items():
-        if harm and name in overrides:
-            raise ConflictError(f"`{name}=` {harm}.")
+    for name, problem in problems.items():
+        if problem and name in overrides:
+            raise ConflictError(f"`{name}=` {problem}.")
 
 
-def _takes_flytes_key(planned: TaskPlan) -> bool:
+def _allows_flyte_gpu_key(planned: TaskPlan) -> bool:
     return planned.plan.placement.native_vendor == "nvidia" or not planned.plan.placement.gpu_count
 
 
 def _changes(overrides: Mapping[str, Any], task: Any) -> tuple[GpuSpec, dict[str, Any]]:
-    """The spec and the keywords of the task as the node runs it. Keywords that change no plan are left out."""
+    """The spec and the keywords of the task as the node runs it. Omits keywords that do not affect the plan."""
     planned: TaskPlan = task.gpu_planned
     spec, placement, expected = planned.spec, planned.plan.placement, planned.plan.expectation
     keywords: dict[str, Any] = {}
@@ -119,7 +119,7 @@ def _changes(overrides: Mapping[str, Any], task: Any) -> tuple[GpuSpec, dict[str
     if accelerator and not (placement.gpu_count and planned.accepts(accelerator)):
         spec, keywords["accelerator"] = spec.replace(placement.gpu_count), overrides["accelerator"]
     counts = [count for name in _RESOURCE_KEYWORDS if (count := gpu_count(overrides.get(name))) is not None]
-    if counts and counts[-1] != placement.gpu_count and _takes_flytes_key(planned):
+    if counts and counts[-1] != placement.gpu_count and _allows_flyte_gpu_key(planned):
         spec = spec.replace(count=counts[-1])
         keywords |= {} if counts[-1] else {"accelerator": None}
     describes_image = expected.torch or expected.packages or expected.framework != spec.framework or spec.image
@@ -132,13 +132,13 @@ def _changes(overrides: Mapping[str, Any], task: Any) -> tuple[GpuSpec, dict[str
 
 
 def _variant(task: Any, spec: GpuSpec, keywords: dict[str, Any]) -> Any:
-    """One for each distinct override, with a name that is the same in every process."""
+    """Create one variant for each distinct override, with a name that is the same in every process."""
     described = {**keywords, "accelerator": str(accelerator_of(keywords.get("accelerator")))}
     digest = hashlib.sha256(repr((task.name, spec, sorted(described.items()))).encode()).hexdigest()[:8]
     variants = vars(task).setdefault("_gpu_overridden", {})
     if digest not in variants:
         context = FlyteContextManager.current_context().new_builder()
-        # flytekit would take a task that is made while a workflow compiles for one that is defined inside it.
+        # flytekit would treat a task created while a workflow compiles as if it were defined inside that workflow.
         if not isinstance(getattr(task, "task_resolver", None), ClassStorageTaskResolver):
             context = context.with_compilation_state(None)
         with FlyteContextManager.with_context(context):

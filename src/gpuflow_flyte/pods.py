@@ -1,8 +1,8 @@
-"""A task's pod.
+"""Builds a task's pod.
 
-flytekit replaces a container's resources whenever the task has any of its own, and knows one GPU key. So the
-placement is applied last, to the pod as flytekit has already serialized it. That needs no kubernetes client,
-which a task's image may lack.
+flytekit replaces a container's resources whenever the task sets any, and it supports only one GPU key. The placement
+is therefore applied last, to the pod that flytekit has already serialized. This also avoids the kubernetes client,
+which a task's image may not have.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ _RESOURCE_NAMES = {
 
 
 def primary_name(task: Any) -> str:
-    """The Pod plug-in has the name in its `task_config`."""
+    """The primary container's name. The Pod plug-in keeps it in `task_config` instead of `pod_template`."""
     return str(getattr(task.pod_template or getattr(task, "task_config", None), "primary_container_name", PRIMARY))
 
 
@@ -42,26 +42,28 @@ def gpu_pod(
     task: Any,
     planned: TaskPlan,
     settings: SerializationSettings,
-    own_pod: Callable[[Any], K8sPod | None],
+    get_base_pod: Callable[[Any], K8sPod | None],
     on_workers_only: bool = False,
 ) -> K8sPod:
-    """`own_pod` is flytekit's `get_k8s_pod`, which gives None for a task without a template."""
-    pod, primary = own_pod(settings) or _plain_pod(task._get_container(settings)), primary_name(task)
+    """`get_base_pod` is flytekit's `get_k8s_pod`, which returns None for a task without a template."""
+    pod, primary = get_base_pod(settings) or _plain_pod(task._get_container(settings)), primary_name(task)
     template_name = task.metadata.pod_template_name or ""
-    own = {"metadata": {"labels": pod.metadata.labels}, "spec": pod.pod_spec}
-    placement = planned.placement_in(own, is_launch=not previewing.get(), template_name=template_name)
+    user_pod = {"metadata": {"labels": pod.metadata.labels}, "spec": pod.pod_spec}
+    placement = planned.placement_in(user_pod, is_launch=not previewing.get(), template_name=template_name)
     if on_workers_only:
         placement = dataclasses.replace(placement, resources={})
     extended = task.get_extended_resources(settings)
     may_have_shm = template_name or (extended and extended.HasField("shared_memory"))
-    placed = planned.place(own, primary, placement, adds_shm=not may_have_shm, may_inherit_shm=True)
+    placed = planned.place(user_pod, primary, placement, adds_shm=not may_have_shm, may_inherit_shm=True)
     if placement.native_vendor == "nvidia":
-        _add_flytes_key(next(each for each in placed["spec"]["containers"] if each["name"] == primary))
+        _add_flyte_gpu_key(
+            next(container for container in placed["spec"]["containers"] if container["name"] == primary)
+        )
     metadata = K8sObjectMetadata(labels=placed["metadata"]["labels"], annotations=pod.metadata.annotations)
     return K8sPod(metadata=metadata, pod_spec=placed["spec"], data_config=pod.data_config)
 
 
-def _add_flytes_key(container: dict[str, Any]) -> None:
+def _add_flyte_gpu_key(container: dict[str, Any]) -> None:
     """Registration compares only `gpu` with the platform's limit. The backend then renames it to NVIDIA's key."""
     for side in container["resources"].values():
         if isinstance(side, dict) and _NVIDIA_KEY in side:
@@ -87,7 +89,7 @@ def _plain_pod(container: Any) -> K8sPod:
 
 
 def pod_template(spec: SpecLike, *, site: Site | str | None = None, base: PodTemplate | None = None) -> PodTemplate:
-    """A new template with the spec's placement, merged into a copy of `base`, for a task of another kind.
+    """A copy of `base` with the spec's placement merged in, for a task that gpuflow does not define.
 
     It adds no check and no image. The task keeps the template's GPUs when it sets `requests`, `limits` or
     `resources`, unless those give a GPU count too.
@@ -100,7 +102,7 @@ def pod_template(spec: SpecLike, *, site: Site | str | None = None, base: PodTem
 def preview_pod(task: Any) -> dict[str, Any]:
     """The pod that flytekit serializes for a task, as camelCase dicts. No image is built or looked up.
 
-    Flyte's own key `gpu` is shown as `nvidia.com/gpu`, to which the backend renames it.
+    Flyte's resource key `gpu` is shown as `nvidia.com/gpu`, because the backend renames it to that.
     """
     image = getattr(task, "container_image", None) or getattr(task, "_image", None)
     known = [Image(image.id, image.name, "not-built-yet")] if isinstance(image, ImageSpec) else []

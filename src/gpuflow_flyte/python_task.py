@@ -1,4 +1,4 @@
-"""`gpu_task`: flytekit's `task`, with a GPU that arrives and a check that it works."""
+"""`gpu_task`: like flytekit's `task`, but it also requests a GPU and checks that the GPU works."""
 
 from __future__ import annotations
 
@@ -39,8 +39,8 @@ _KEYWORDS = {
     "cache_serialize",
     "cache_ignore_input_vars",
 } - {"_task_function", "kwargs"}
-# Those whose backend takes the task's pod whole. AWS Batch's and Slurm's need a plain container, and Spark's copies
-# neither the resources nor the runtime class.
+# Task types whose backend uses the task's whole pod. The AWS Batch and Slurm backends need a plain container, and the
+# Spark backend copies neither the resources nor the runtime class.
 _POD_TASK_TYPES = ("python-task", "sidecar", "pytorch", "tensorflow", "mpi", "ray")
 
 
@@ -51,9 +51,9 @@ class _Definition(NamedTuple):
     keywords: dict[str, Any]
     variant_name: str = ""
 
-    def in_container(self, own_keywords: dict[str, Any]) -> Any:
-        """The task as its container runs it. The pod carries the expectation, so it needs no plan."""
-        keywords = {**in_container_keywords(self.keywords), **own_keywords}
+    def in_container(self, variant_keywords: dict[str, Any]) -> Any:
+        """The task as its container runs it. It needs no plan, because the pod carries the expectation."""
+        keywords = {**in_container_keywords(self.keywords), **variant_keywords}
         return _task(self.function, keywords, Expectation(count=0), with_deck="GPUFLOW_EXPECT" in os.environ)
 
 
@@ -62,16 +62,16 @@ def gpu_task(
 ) -> Callable[[Callable[P, Result]], Callable[P, Result]]:
     """Make a Flyte task that gets the spec's GPUs, and checks them before its body runs.
 
-    Without a spec, the task gets the GPUs that its other keywords ask for, or else one. Every other keyword is
-    `flytekit.task`'s.
+    Without a spec, the task gets the GPUs that its other keywords ask for, or else one GPU. Other keywords are
+    passed to `flytekit.task`.
     """
     if callable(spec):
-        raise SpecError('`@gpu_task` needs its parentheses: `@gpu_task(1)` or `@gpu_task("A100:2")`.')
+        raise SpecError('`@gpu_task` needs parentheses: `@gpu_task(1)` or `@gpu_task("A100:2")`.')
     require_known(keywords, _KEYWORDS, "gpu_task")
 
     def decorate(function: Callable[P, Result]) -> Callable[P, Result]:
         if isinstance(function, flytekit.PythonFunctionTask):
-            raise SpecError(f"`@gpu_task` takes the place of `@task` on `{function.name}`. Remove `@task`.")
+            raise SpecError(f"`@gpu_task` replaces `@task` on `{function.name}`. Remove `@task`.")
         return cast("Callable[P, Result]", _define(_Definition(function, spec, site, dict(keywords))))
 
     return decorate
@@ -99,56 +99,56 @@ def _planned_task(function: Callable[..., Any], planned: TaskPlan, given: dict[s
     plan, keywords = planned.plan, reconcile(given, planned)
     keywords["container_image"] = image_for(planned, keywords.get("container_image"))
     if (
-        isinstance(own_image := given.get("container_image"), flytekit.ImageSpec)
-        and own_image != keywords["container_image"]
+        isinstance(user_image := given.get("container_image"), flytekit.ImageSpec)
+        and user_image != keywords["container_image"]
     ):
-        # The user's `image.is_container()` compares this variable with the id of their own spec.
-        keywords["environment"] = {"_F_IMG_ID": own_image.id, **(keywords.get("environment") or {})}
+        # The user's `image.is_container()` compares this variable with the id of their original `ImageSpec`.
+        keywords["environment"] = {"_F_IMG_ID": user_image.id, **(keywords.get("environment") or {})}
     on_workers_only = plan.placement.gpu_count > 0 and distributed.has_launcher(keywords.get("task_config"))
     keywords |= distributed.reconcile(keywords, planned)
-    # Even without a check: a variant with one runs this same task in its container.
+    # Wrap the task even if it has no check, because a variant that has one runs this same task in its container.
     task = _task(function, keywords, plan.expectation, with_deck=plan.has_check)
     has_pod = planned.needs_pod
     if has_pod and task.task_type not in _POD_TASK_TYPES:
         raise ConflictError(
-            f"`{task.name}` is a task of the type `{task.task_type}`, whose backend is not known to keep a pod's GPU. "
-            f"`gpu_task` serves {', '.join(_POD_TASK_TYPES)}. Use flytekit's `@task`, and ask for the GPU as that "
-            "plug-in says."
+            f"`{task.name}` has the task type `{task.task_type}`, whose backend may drop the pod's GPU. "
+            f"`gpu_task` supports {', '.join(_POD_TASK_TYPES)}. Use flytekit's `@task`, and request the GPU as that "
+            "plug-in documents."
         )
     task.gpu_variant = functools.partial(gpu_variant, task)
     guard_overrides()
-    own_pod, own_config, own_container = task.get_k8s_pod, task.get_config, task.get_container
+    get_base_pod, get_base_config, get_base_container = task.get_k8s_pod, task.get_config, task.get_container
 
     def get_k8s_pod(settings: SerializationSettings) -> K8sPod:
-        return pods.gpu_pod(task, planned, settings, own_pod, on_workers_only)
+        return pods.gpu_pod(task, planned, settings, get_base_pod, on_workers_only)
 
     def get_container(settings: SerializationSettings) -> Any:
         if not pods.previewing.get():  # flytekit calls this first, so it fails before an image is built
             delivery.require_gpuflow_in_task(task, settings, planned)
-        return None if has_pod else own_container(settings)
+        return None if has_pod else get_base_container(settings)
 
-    # Set on the instance, since the class comes from whichever plug-in serves `task_config`, and since
-    # `map_task` gives a subclass a slower mode of execution.
+    # Patch the instance instead of subclassing, because the plug-in for `task_config` decides the class, and because
+    # `map_task` runs a subclass in a slower execution mode.
     task.get_container = get_container
     if has_pod:
         task.get_k8s_pod = get_k8s_pod
         task.get_config = lambda settings: {
-            **(own_config(settings) or {}),
+            **(get_base_config(settings) or {}),
             "primary_container_name": pods.primary_name(task),
         }
     return task
 
 
-def _task(function: Callable[..., Any], keywords: dict[str, Any], planned: Expectation, with_deck: bool) -> Any:
+def _task(function: Callable[..., Any], keywords: dict[str, Any], expectation: Expectation, with_deck: bool) -> Any:
     if with_deck and keywords.get("enable_deck") is None and keywords.get("disable_deck") is None:
         keywords = {"deck_fields": (), **keywords, "enable_deck": True}  # the report's Deck, and no others
     task = flytekit.task(**keywords)(function)
-    add_check(task, planned)
+    add_check(task, expectation)
     return task
 
 
 def _unplanned_task(function: Callable[..., Any], planned: TaskPlan, keywords: dict[str, Any]) -> Any:
-    """A task that can run, and cannot be serialized."""
+    """A task that can run, but raises the planning error when it is serialized."""
 
     def refuse(_: SerializationSettings) -> NoReturn:
         kind = PlanError if isinstance(planned.error, PlanError) else SiteError
@@ -172,13 +172,13 @@ def gpu_variant(task: Task, name: str, spec: SpecLike | None = None, **keywords:
         raise SpecError(f"{task!r} is not a task from `gpu_task` or `GpuContainerTask`.")
     site = keywords.pop("site", definition.site)
     require_known(keywords, _KEYWORDS, "gpu_variant")
-    own = {**getattr(task, "gpu_own_keywords", {}), **in_container_keywords(keywords)}
+    variant_keywords = {**getattr(task, "gpu_own_keywords", {}), **in_container_keywords(keywords)}
     keywords = {**(definition.keywords if spec is None else without_gpus(definition.keywords, spec)), **keywords}
-    if own and not keywords.get("task_resolver"):
+    if variant_keywords and not keywords.get("task_resolver"):
         keywords["task_resolver"] = variant_resolver
     variant = _define(_Definition(definition.function, definition.spec if spec is None else spec, site, keywords, name))
-    variant.gpu_own_keywords = own
-    # The container takes its expectation from the pod, and else from the original task.
+    variant.gpu_own_keywords = variant_keywords
+    # Without an expectation in the pod, the container would use the original task's.
     if not ((planned := variant.gpu_planned).error or planned.plan.has_check):
         variant._environment = {**(variant.environment or {}), **planned.expectation_variable}
     variant._name = f"{variant.name}.{name}"

@@ -1,4 +1,4 @@
-"""The keywords of `flytekit.task`, for type checkers. flytekit's own signature takes any keyword."""
+"""The keywords of `flytekit.task`, for type checkers. flytekit's signature accepts any keyword."""
 
 from __future__ import annotations
 

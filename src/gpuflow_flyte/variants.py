@@ -1,4 +1,4 @@
-"""Loading a variant in its container, where only the original task has a name in the user's module."""
+"""Loads a variant in its container, where only the original task has a name in the user's module."""
 
 from __future__ import annotations
 
@@ -12,25 +12,25 @@ from flytekit.core.base_task import TaskResolverMixin
 from flytekit.core.python_auto_container import default_task_resolver
 from flytekit.core.tracker import TrackedInstance
 
-# What changes how a task runs inside its container. The pod says the rest.
+# The keywords that change how a task runs inside its container. The others take effect through the pod.
 _IN_CONTAINER = ("task_config", "enable_deck", "disable_deck", "deck_fields")
 _ARGUMENT = "gpuflow-variant"
 
 
 class VariantResolver(TrackedInstance, TaskResolverMixin):
-    """The command carries the variant's own keywords, since a dynamic workflow may make it at run time."""
+    """Passes a variant's keywords in the command, because a dynamic workflow may create the variant at run time."""
 
     def name(self) -> str:
         return "VariantResolver"
 
     def loader_args(self, settings: SerializationSettings, t: Any) -> list[str]:
-        own = base64.b64encode(cloudpickle.dumps(t.gpu_own_keywords)).decode()
-        return [*default_task_resolver.loader_args(settings, t), _ARGUMENT, own]
+        encoded_keywords = base64.b64encode(cloudpickle.dumps(t.gpu_own_keywords)).decode()
+        return [*default_task_resolver.loader_args(settings, t), _ARGUMENT, encoded_keywords]
 
     def load_task(self, loader_args: list[str]) -> Any:
-        *original_args, _, own = loader_args
+        *original_args, _, encoded_keywords = loader_args
         return default_task_resolver.load_task(original_args).gpu_definition.in_container(
-            cloudpickle.loads(base64.b64decode(own))
+            cloudpickle.loads(base64.b64decode(encoded_keywords))
         )
 
     def get_all_tasks(self) -> list[Any]:

@@ -62,26 +62,36 @@ def train(size: int) -> int:
 def as_pod(sent):
     if "k8sPod" in sent:
         return sent["k8sPod"], sent["config"].pop("primary_container_name")
-    own = sent["container"]
+    container = sent["container"]
     resources = {
-        side: {entry["name"].lower(): entry["value"] for entry in entries} for side, entries in own["resources"].items()
+        side: {entry["name"].lower(): entry["value"] for entry in entries}
+        for side, entries in container["resources"].items()
     }
-    env = [{"name": entry["key"], "value": entry["value"]} for entry in own.get("env", ())]
-    return {"podSpec": {"containers": [{**own, "name": "primary", "resources": resources, "env": env}]}}, "primary"
+    env = [{"name": entry["key"], "value": entry["value"]} for entry in container.get("env", ())]
+    return {
+        "podSpec": {"containers": [{**container, "name": "primary", "resources": resources, "env": env}]}
+    }, "primary"
 
 
 @pytest.mark.filterwarnings("error::gpuflow.GpuflowWarning")
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(count=st.integers(1, 4), side=st.sampled_from(["requests", "limits"]), has_spec=st.booleans(), own=KEYWORDS)
-def test_adopting_adds_only_what_is_documented(count, side, has_spec, own):
-    keywords = {**own, side: Resources(cpu="2", gpu=str(count))}
+@given(
+    count=st.integers(1, 4),
+    side=st.sampled_from(["requests", "limits"]),
+    has_spec=st.booleans(),
+    user_keywords=KEYWORDS,
+)
+def test_adopting_adds_only_what_is_documented(count, side, has_spec, user_keywords):
+    keywords = {**user_keywords, side: Resources(cpu="2", gpu=str(count))}
     plain = serialize(task(train, **copy.deepcopy(keywords)), fast=True)
     adopted = serialize(gpu_task(count if has_spec else None, **keywords)(train), fast=True)
-    (theirs, _), (ours, primary) = as_pod(plain), as_pod(adopted)
-    assert comparable({**ours, "podSpec": without_additions(ours["podSpec"], primary, count)}) == comparable(theirs)
+    (plain_pod, _), (adopted_pod, primary) = as_pod(plain), as_pod(adopted)
+    assert comparable(
+        {**adopted_pod, "podSpec": without_additions(adopted_pod["podSpec"], primary, count)}
+    ) == comparable(plain_pod)
     for sent in (plain, adopted):
         for key in ("container", "k8sPod", "all"):
             sent.pop(key, None)
-        if "enable_deck" not in own:
+        if "enable_deck" not in user_keywords:
             sent["metadata"].pop("generatesDeck", None)
     assert comparable(adopted) == comparable(plain)

@@ -36,7 +36,7 @@ EXECUTE = (
 
 @pytest.fixture(scope="module")
 def buildah(tmp_path_factory):
-    """It holds the image `planned`, with this gpuflow installed in it."""
+    """A builder that has the image `planned`, with this gpuflow installed in it."""
     context = tmp_path_factory.mktemp("context")
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "build", "--wheel", "-o", context / "dist", SOURCE_ROOT.parent], check=True)
@@ -63,12 +63,12 @@ def test_the_task_runs_as_the_images_user_and_is_checked(buildah, tmp_path):
     (work / "inputs.pb").write_bytes(b"")
     work.chmod(0o777)
     variables = [f"FLYTE_INTERNAL_EXECUTION_{name}=a" for name in ("PROJECT", "DOMAIN", "ID")]
-    options = [f"--env={each}" for each in (*variables, f"FAKE_GPUS={T4}", "PYTHONPATH=/work", "HOME=/tmp")]
+    options = [f"--env={variable}" for variable in (*variables, f"FAKE_GPUS={T4}", "PYTHONPATH=/work", "HOME=/tmp")]
     options += ["--workingdir=/work", f"--volume={work}:/work"]
 
     with_driver = f"--volume={driver}:/usr/local/nvidia/lib64:ro"
-    said = buildah.run("planned", [*options, with_driver], "sh", "-c", f"id -un; {EXECUTE.format('sound')}").stdout
-    assert (said.split()[0], "gpuflow: ok" in said) == ("flytekit", True), said
+    output = buildah.run("planned", [*options, with_driver], "sh", "-c", f"id -un; {EXECUTE.format('sound')}").stdout
+    assert (output.split()[0], "gpuflow: ok" in output) == ("flytekit", True), output
     assert LiteralMap.FromString((work / "sound/outputs.pb").read_bytes()).literals["o0"].scalar.primitive.integer == 42
 
     buildah.run("planned", options, *EXECUTE.format("without").split())

@@ -55,16 +55,16 @@ def test_a_real_mpirun_starts_a_rank_for_each_gpu_on_the_backends_one_slot():
 
 
 @pytest.mark.parametrize(
-    "own",
+    "keywords",
     [
         {"requests": Resources(cpu="2", mem="8Gi"), "limits": Resources(mem="9Gi")},
         {"resources": Resources(cpu="2", mem=("8Gi", "9Gi"))},
     ],
 )
-def test_mpi_workers_keep_the_tasks_cpu_and_memory_under_their_own(own):
-    custom = serialize(gpu_task(1, task_config=mpi(requests=Resources(cpu="4")), **own)(train))["custom"]
+def test_mpi_workers_inherit_the_tasks_cpu_and_memory_unless_they_set_them(keywords):
+    custom = serialize(gpu_task(1, task_config=mpi(requests=Resources(cpu="4")), **keywords)(train))["custom"]
     sides = {
-        side: {each["name"]: each["value"] for each in entries}
+        side: {entry["name"]: entry["value"] for entry in entries}
         for side, entries in custom["workerReplicas"]["resources"].items()
     }
     assert sides == {"requests": {"CPU": "4", "MEMORY": "8Gi", "GPU": "1"}, "limits": {"MEMORY": "9Gi", "GPU": "1"}}
@@ -77,12 +77,15 @@ def test_a_count_of_processes_or_gpus_that_differs_from_the_specs_is_a_warning()
 
 def test_ray_states_its_limit_and_its_workers_own_gpus():
     @dataclasses.dataclass
-    class RayJobConfig:  # the shape of the Ray plug-in's, which would bring all of Ray
+    class RayJobConfig:  # mimics the Ray plug-in's config, because the real one needs all of Ray
         worker_node_config: list
 
     with pytest.warns(GpuflowWarning) as caught:
         gpu_task(2, task_config=RayJobConfig([TorchWorker(limits=Resources(gpu="1"))]))(train)
-    assert [any(said in str(each.message) for each in caught) for said in ("has gpu=1", "the head")] == [True, True]
+    assert [any(phrase in str(warning.message) for warning in caught) for phrase in ("has gpu=1", "the head")] == [
+        True,
+        True,
+    ]
 
 
 def test_mpi_refuses_what_flyte_would_give_to_the_launcher():

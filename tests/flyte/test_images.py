@@ -1,4 +1,4 @@
-"""`image_spec`, judged by the Dockerfile that flytekit's builder writes."""
+"""Tests `image_spec` through the Dockerfile that flytekit's builder writes."""
 
 import copy
 import re
@@ -51,17 +51,17 @@ def test_conda_constraints_reach_micromamba_whole_and_the_override_reaches_the_s
 
 
 def test_a_users_image_spec_is_merged_and_not_mutated(context):
-    own = ImageSpec(
+    user_image = ImageSpec(
         name="app",
         packages=["torch==2.6.0", "rich"],
         apt_packages=["git"],
         pip_extra_index_url=["https://example.invalid/simple"],
     )
-    before = copy.deepcopy(own)
+    before = copy.deepcopy(user_image)
     dockerfile, requirements = context(
-        image_spec(GpuSpec(torch="2.6.0", packages=["numpy"], image="example.invalid/base:1"), base=own)
+        image_spec(GpuSpec(torch="2.6.0", packages=["numpy"], image="example.invalid/base:1"), base=user_image)
     )
-    assert own == before
+    assert user_image == before
     assert requirements[:4] == [f"--find-links {PYTORCH_INDEX}/cu124/torch/", "torch==2.6.0+cu124", "numpy", "rich"]
     assert all(part in dockerfile for part in ("FROM example.invalid/base:1", "git", "example.invalid/simple"))
 
@@ -78,7 +78,7 @@ def test_python_moves_to_one_that_the_build_has():
 
 
 @pytest.mark.parametrize(
-    ("own", "sides"),
+    ("options", "sides"),
     [
         ({"packages": ["torch==2.5.1"]}, "torch==2.5.1.*torch==2.6.0\\+cu124"),
         ({"python_version": "3.8"}, "3.8.*3.9"),
@@ -86,9 +86,9 @@ def test_python_moves_to_one_that_the_build_has():
         ({"requirements": "uv.lock"}, "--format uv"),
     ],
 )
-def test_a_conflict_names_both_sides(own, sides):
+def test_a_conflict_names_both_sides(options, sides):
     with pytest.raises(ConflictError, match=sides):
-        image_spec(GpuSpec(torch="2.6.0"), base=ImageSpec(**own))
+        image_spec(GpuSpec(torch="2.6.0"), base=ImageSpec(**options))
 
 
 def test_a_requirements_file_reaches_the_builder_as_lines_and_never_as_shell_words(context):
@@ -103,16 +103,16 @@ def test_a_requirements_file_reaches_the_builder_as_lines_and_never_as_shell_wor
     build = re.search(r"(printf .*) \| uv pip install .*--no-build-isolation -r -", dockerfile)
     assert dockerfile.index("requirements_uv.txt") < build.start()
     assert subprocess.check_output(["sh", "-c", build[1]], text=True).splitlines() == [option, "flash-attn>=2"]
-    said = " ".join(str(each.message) for each in caught)
-    assert all(each in said for each in ("cannot install the local path `-e .`", "not applied: urllib3<2"))
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert all(phrase in messages for phrase in ("cannot install the local path `-e .`", "not applied: urllib3<2"))
 
 
 def test_an_image_specs_own_requirements_file_is_judged(context):
-    own = ImageSpec(requirements="requirements.txt")
+    user_image = ImageSpec(requirements="requirements.txt")
     Path("requirements.txt").write_text("torch==2.7.0\nrich")
-    assert image_spec("A100", base=own).packages is None
+    assert image_spec("A100", base=user_image).packages is None
     with pytest.warns(GpuflowWarning, match="default build"):
-        requirements = context(image_spec("B200", base=own))[1]
+        requirements = context(image_spec("B200", base=user_image))[1]
     assert requirements[:4] == [
         "torch==2.7.0",
         "rich",
@@ -120,10 +120,10 @@ def test_an_image_specs_own_requirements_file_is_judged(context):
         "torch==2.7.0+cu128",
     ]
     with pytest.raises(ConflictError, match=r"requirements\.txt"):
-        image_spec(GpuSpec(torch="2.6.0"), base=own)
+        image_spec(GpuSpec(torch="2.6.0"), base=user_image)
     Path("requirements.txt").write_text(f"torch==2.7.0 --hash=sha256:{'a' * 64}")
     with pytest.raises(PlanError, match=r"locks torch 2\.7\.0\+cu126"):
-        image_spec("B200", base=own)
+        image_spec("B200", base=user_image)
 
 
 @pytest.mark.parametrize("channels", [["corp"], ["corp", "conda-forge"], ["pytorch", "nodefaults"]])
@@ -156,4 +156,4 @@ def test_a_password_in_a_requirements_file_stays_out_of_the_dockerfile(context):
     Path("requirements.txt").write_text("--extra-index-url https://me:hunter2@a.invalid/simple\ncorp")
     dockerfile, requirements = context(image_spec(GpuSpec(requirements="requirements.txt")))
     assert "hunter2" not in dockerfile
-    assert "hunter2" in requirements[0]  # which is mounted for that one command
+    assert "hunter2" in requirements[0]  # the file is mounted only for the install command

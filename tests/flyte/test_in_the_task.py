@@ -115,7 +115,7 @@ def packaged(request, tmp_path_factory):
 
 @pytest.fixture
 def execute(packaged, machine, tmp_path):
-    """Plays the backend and the kubelet for one task, and gives the directory of its outputs."""
+    """Runs one task as the backend and the kubelet would, and returns its output directory."""
     templates, code, python = packaged
 
     def start(name):
@@ -124,7 +124,7 @@ def execute(packaged, machine, tmp_path):
         env = (
             env_of(template)
             if "k8sPod" in template
-            else {each["key"]: each["value"] for each in container.get("env", [])}
+            else {entry["key"]: entry["value"] for entry in container.get("env", [])}
         )
         (tmp_path / "inputs.pb").write_bytes(LiteralMap().SerializeToString())
         paths = {
@@ -135,8 +135,8 @@ def execute(packaged, machine, tmp_path):
             "{{.prevCheckpointPrefix}}": "previous",
         }
         arguments = [
-            str(tmp_path / paths[each]) if each in paths else each
-            for each in container["args"][container["args"].index("pyflyte-execute") + 1 :]
+            str(tmp_path / paths[argument]) if argument in paths else argument
+            for argument in container["args"][container["args"].index("pyflyte-execute") + 1 :]
         ]
         identity = {
             f"FLYTE_INTERNAL_{kind}_{part}": "x"
@@ -192,7 +192,7 @@ def test_a_bodys_exception_is_retried_only_if_the_gpu_broke(change, kind, execut
     outputs = execute("train")
     error = error_in(outputs)
     assert (error.kind, "RuntimeError: CUDA error: unspecified" in error.message) == (kind, True)
-    assert {"gpu-hardware-fault" in each for each in (error.message, (outputs / "deck.html").read_text())} == {
+    assert {"gpu-hardware-fault" in text for text in (error.message, (outputs / "deck.html").read_text())} == {
         bool(change)
     }
 
@@ -267,10 +267,10 @@ def test_a_deep_check_works_in_a_task_shipped_with_copy_auto(execute, machine, p
     result = LiteralMap.FromString((execute("look_deep") / "outputs.pb").read_bytes()).literals["o0"]
     operations = json.loads(result.scalar.primitive.string_value)["facts"]["operations"]
     assert [(operation["gpu"], bool(operation["error"])) for operation in operations] == [(0, False), (1, True)]
-    shipped, ours = (
+    shipped, source_files = (
         {path.relative_to(root) for path in root.glob("gpuflow/**/*.py")} for root in (packaged[1], SOURCE_ROOT)
     )
-    assert ours - shipped == set()
+    assert source_files - shipped == set()
 
 
 @pytest.mark.slow
@@ -301,9 +301,9 @@ def test_a_dynamic_workflow_makes_the_registered_pods(execute, packaged):
     made = {task.id.name: MessageToDict(task) for task in job.tasks}
     assert pod_of(made["bake"])["containers"][0]["command"] == pod_of(packaged[0]["bake"])["containers"][0]["command"]
     for name in ("workflows.train", "bake"):
-        ours, theirs = pod_of(made[name]), pod_of(packaged[0][name])
-        assert {**ours, "containers": None} == {**theirs, "containers": None}
-        assert (ours["runtimeClassName"], ours["containers"][0]["resources"]["limits"]) == (
+        dynamic_pod, registered_pod = pod_of(made[name]), pod_of(packaged[0][name])
+        assert {**dynamic_pod, "containers": None} == {**registered_pod, "containers": None}
+        assert (dynamic_pod["runtimeClassName"], dynamic_pod["containers"][0]["resources"]["limits"]) == (
             "nvidia",
             {"nvidia.com/gpu": "1", "gpu": "1"},
         )
@@ -336,15 +336,15 @@ def test_the_examples_package(module, gpus):
     assert done.returncode == 0, done.stdout + done.stderr
     with tarfile.open("flyte-package.tgz") as archive:
         templates = [
-            MessageToDict(TaskSpec.FromString(archive.extractfile(each).read()).template)
-            for each in archive
-            if each.name.endswith("_1.pb")
+            MessageToDict(TaskSpec.FromString(archive.extractfile(member).read()).template)
+            for member in archive
+            if member.name.endswith("_1.pb")
         ]
     assert (
         sorted(
             (
-                container_of(each)["resources"]["limits"]["nvidia.com/gpu"] if "k8sPod" in each else None
-                for each in templates
+                container_of(template)["resources"]["limits"]["nvidia.com/gpu"] if "k8sPod" in template else None
+                for template in templates
             ),
             key=bool,
         )

@@ -89,7 +89,7 @@ def has_succeeded():
 
 @pytest.mark.parametrize(
     "name",
-    ["plain", *(pytest.param(each, marks=pytest.mark.slow) for each in ("asynchronous", "element", "in_template"))],
+    ["plain", *(pytest.param(name, marks=pytest.mark.slow) for name in ("asynchronous", "element", "in_template"))],
 )
 def test_a_fault_is_reported_and_stops_nothing(name, execute, machine):
     machine.stub().set(GPUFLOW_CHECK="strict")
@@ -147,15 +147,15 @@ def test_which_tasks_are_observed(name, variables, lines, execute, machine):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("file", "variable", "said"),
+    ("file", "variable", "phrase"),
     [
         ("gpuflow/__init__.py", "warn", "this task is not observed"),
         ("other/file", "strict", "Set it to `warn` or `off`"),
     ],
     ids=["an older gpuflow in the code archive", "a wrong value"],
 )
-def test_a_fault_of_the_hook_breaks_nothing(file, variable, said, execute, machine):
+def test_a_fault_of_the_hook_breaks_nothing(file, variable, phrase, execute, machine):
     Path(file).parent.mkdir()
     Path(file).touch()
     machine.set(GPUFLOW_AUTO=variable)
-    assert (said in execute("plain"), has_succeeded()) == (True, True)
+    assert (phrase in execute("plain"), has_succeeded()) == (True, True)

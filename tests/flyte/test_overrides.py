@@ -1,4 +1,4 @@
-"""flytekit's own settings are the spec, and a node's overrides win."""
+"""A task's flytekit settings act as its spec, and a node's overrides take precedence."""
 
 import dataclasses
 import json
@@ -51,11 +51,11 @@ def codes_of(action):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         action()
-    return [each.message.code for each in caught if each.category is GpuflowWarning]
+    return [warning.message.code for warning in caught if warning.category is GpuflowWarning]
 
 
 def task_named(sent, name):
-    (found,) = (each for each in sent["all"] if "type" in each and each["id"]["name"] == name)
+    (found,) = (entity for entity in sent["all"] if "type" in entity and entity["id"]["name"] == name)
     return found
 
 
@@ -65,8 +65,8 @@ def overridden(made, *overrides):
     @workflow
     def flow() -> None:
         node = made()
-        for each in overrides:
-            node.with_overrides(**each)
+        for override in overrides:
+            node.with_overrides(**override)
 
     sent = serialize(flow, fast=True)
     name = sent["nodes"][0]["taskNode"]["referenceId"]["name"]
@@ -107,13 +107,13 @@ def test_registration_sees_the_key_that_it_compares_with_the_platforms_limit(req
 @pytest.mark.parametrize("is_init", [True, False])
 def test_a_gpu_on_a_sidecar_stays_one_gpu(is_init):
     server = with_gpus("server", image="a:1", restart_policy="Always" if is_init else None)
-    own = template(init_containers=[server]) if is_init else template(V1Container(name="primary"), server)
+    user_template = template(init_containers=[server]) if is_init else template(V1Container(name="primary"), server)
     for spec in (None, 0):
-        made = gpu_task(spec, site="k3s", pod_template=own, accelerator=A10G)(train)
+        made = gpu_task(spec, site="k3s", pod_template=user_template, accelerator=A10G)(train)
         assert preview_pod(made)["spec"]["runtimeClassName"] == "nvidia"
-        assert [each for each in limits(made) if each] == [{"nvidia.com/gpu": "1"}]
+        assert [limit for limit in limits(made) if limit] == [{"nvidia.com/gpu": "1"}]
         assert serialize(made, fast=True)["extendedResources"]["gpuAccelerator"]["device"] == "nvidia-a10g"
-    assert codes_of(lambda: gpu_task(1, pod_template=own, accelerator=A10G)(train)) == ["sidecar-gpu"]
+    assert codes_of(lambda: gpu_task(1, pod_template=user_template, accelerator=A10G)(train)) == ["sidecar-gpu"]
 
 
 def shm_mounts(sent):
@@ -175,7 +175,7 @@ def test_an_overrides_count_and_accelerator_win():
     assert (both.count, [model.name for model in both.models]) == (2, ["V100"])
     none = overridden(made, {"requests": Resources(gpu="0")})
     assert "k8sPod" not in none
-    assert '"count":0' in next(each["value"] for each in none["container"]["env"] if each["key"] == "GPUFLOW_EXPECT")
+    assert '"count":0' in next(entry["value"] for entry in none["container"]["env"] if entry["key"] == "GPUFLOW_EXPECT")
 
 
 def test_a_mapped_task_follows_its_override():
@@ -191,12 +191,12 @@ def test_a_mapped_task_follows_its_override():
     sent = serialize(flow, fast=True)
     names = [node["arrayNode"]["node"]["taskNode"]["referenceId"]["name"] for node in sent["nodes"]]
     tasks = [task_named(sent, name) for name in names]
-    assert [(expectation_of(each).torch, len(shm_mounts(each))) for each in tasks] == [
+    assert [(expectation_of(mapped).torch, len(shm_mounts(mapped))) for mapped in tasks] == [
         ("2.6.0", 1),
         (None, 0),
         ("2.6.0", 1),
     ]
-    assert [expectation_of(each).count for each in tasks] == [2, 2, 4]
+    assert [expectation_of(mapped).count for mapped in tasks] == [2, 2, 4]
 
 
 def test_another_size_of_the_same_model_is_planned_again():
@@ -246,7 +246,7 @@ def test_a_task_type_that_would_lose_the_gpu_is_refused_where_it_is_defined(task
 
 
 @pytest.mark.parametrize(
-    ("request_", "own"),
+    ("request_", "accelerator"),
     [
         ("T4", T4),
         ("L4", L4),
@@ -257,9 +257,9 @@ def test_a_task_type_that_would_lose_the_gpu_is_refused_where_it_is_defined(task
         ("A100:mig-1g.5gb", A100.partition_1g_5gb),
     ],
 )
-def test_a_site_may_select_through_flytes_accelerator(request_, own):
+def test_a_site_may_select_through_flytes_accelerator(request_, accelerator):
     sent = serialize(gpu_task(request_, site=Site(labels="flyte"))(train), fast=True)
-    assert sent["extendedResources"] == {"gpuAccelerator": MessageToDict(own.to_flyte_idl())}
+    assert sent["extendedResources"] == {"gpuAccelerator": MessageToDict(accelerator.to_flyte_idl())}
     assert {"affinity", "nodeSelector"}.isdisjoint(pod_of(sent))
     assert container_of(sent)["resources"]["limits"] == {"nvidia.com/gpu": "1"}
 

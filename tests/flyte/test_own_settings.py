@@ -1,4 +1,4 @@
-"""What an existing task already says counts as its spec: its accelerator, its torch, its builder, its site file."""
+"""A task's existing settings count as part of its spec: its accelerator, torch, builder and site file."""
 
 import json
 import runpy
@@ -44,12 +44,12 @@ def test_the_build_is_chosen_for_the_accelerator():
 
 
 @pytest.mark.parametrize(("spec", "accelerator"), [("T4", T4), ("L4,T4", T4), ("A100", A100_80GB), ("A100-80GB", A100)])
-def test_one_that_agrees_with_the_spec_is_accepted(spec, accelerator):
-    for each in (
+def test_an_accelerator_that_agrees_with_the_spec_is_accepted(spec, accelerator):
+    for made in (
         gpu_task(spec, accelerator=accelerator)(train),
         GpuContainerTask("a", "a:1", ["a"], gpu=spec, accelerator=accelerator),
     ):
-        assert "gpuAccelerator" in serialize(each, fast=True)["extendedResources"]
+        assert "gpuAccelerator" in serialize(made, fast=True)["extendedResources"]
 
 
 def test_the_pod_never_asks_for_two_values_of_the_accelerators_label():
@@ -59,14 +59,14 @@ def test_the_pod_never_asks_for_two_values_of_the_accelerators_label():
 
 
 @pytest.mark.parametrize(
-    ("image", "said"),
+    ("image", "phrase"),
     [(ImageSpec(python_version="3.9"), "Python 3.9"), (ImageSpec(packages=["flytekit==1.13.3"]), "flytekit==1.13.3")],
 )
-def test_an_image_that_could_not_import_gpuflow_is_refused_for_any_task_of_the_module(image, said):
+def test_an_image_that_could_not_import_gpuflow_is_refused_for_any_task_of_the_module(image, phrase):
     checked = gpu_task(1)(train)
     assert serialize(checked, fast=True)
     task(container_image=image)(train)
-    with pytest.raises(PlanError, match=f"{said}.*could not import gpuflow"):
+    with pytest.raises(PlanError, match=f"{phrase}.*could not import gpuflow"):
         serialize(checked, fast=True)
 
 
@@ -90,10 +90,10 @@ def test_a_pin_that_cannot_run_fails_when_the_task_is_serialized_and_not_before(
         serialize(task, fast=True)
 
 
-def test_a_pin_that_works_leaves_the_image_alone_and_the_check_holds_the_task_to_it():
-    own = ImageSpec(packages=["torch==2.3.1"])
-    task = gpu_task("T4", container_image=own)(train)
-    assert (task.container_image is own, expectation(task)["framework"], expectation(task)["torch"]) == (
+def test_a_pin_that_works_leaves_the_image_alone_and_the_check_expects_it():
+    user_image = ImageSpec(packages=["torch==2.3.1"])
+    task = gpu_task("T4", container_image=user_image)(train)
+    assert (task.container_image is user_image, expectation(task)["framework"], expectation(task)["torch"]) == (
         True,
         "torch",
         "2.3.1",
@@ -101,9 +101,12 @@ def test_a_pin_that_works_leaves_the_image_alone_and_the_check_holds_the_task_to
 
 
 def test_a_pin_whose_default_build_cannot_run_gets_one_that_can():
-    own = ImageSpec(packages=["torch==2.7.0", "pandas"])
+    user_image = ImageSpec(packages=["torch==2.7.0", "pandas"])
     with pytest.warns(GpuflowWarning, match="`torch==2.7.0`, the default build cannot run"):
-        images = gpu_task("B200", container_image=own)(train).container_image, image_spec("B200", base=own)
+        images = (
+            gpu_task("B200", container_image=user_image)(train).container_image,
+            image_spec("B200", base=user_image),
+        )
     for image in images:
         page = "--find-links https://download.pytorch.org/whl/cu128/torch/"
         assert image.packages == [page, "torch==2.7.0+cu128", "pandas"]
@@ -127,9 +130,9 @@ def test_a_spec_that_the_site_cannot_meet_waits_for_serialization(spec):
     site = Site(gpus=["T4"])
     task = gpu_task(spec, site=site)(train)
     assert task() == 1
-    for each in (task, GpuContainerTask("bake", command=["bake"], gpu=spec, site=site)):
+    for made in (task, GpuContainerTask("bake", command=["bake"], gpu=spec, site=site)):
         with pytest.raises(PlanError, match="cannot plan"):
-            serialize(each, fast=True)
+            serialize(made, fast=True)
 
 
 def test_the_site_file_is_found_from_the_module_and_then_from_the_working_directory():
@@ -146,7 +149,7 @@ def test_the_site_file_is_found_from_the_module_and_then_from_the_working_direct
     assert runpy.run_path("team/tasks.py", run_name="tasks")["CLASSES"] == ["nvidia", "nvidia", "other"]
 
 
-def test_a_claim_stands_in_for_the_key_though_flytekit_drops_it_from_the_container():
+def test_a_claim_replaces_the_key_though_flytekit_drops_it_from_the_container():
     from flytekit import PodTemplate
     from kubernetes.client import V1Container, V1PodSpec
 

@@ -1,4 +1,4 @@
-"""`gpu_task`, judged by what flytekit serializes."""
+"""Tests `gpu_task` through what flytekit serializes."""
 
 import asyncio
 import copy
@@ -48,7 +48,7 @@ def with_gpus(name, count="1", key="nvidia.com/gpu"):
 
 @pytest.mark.parametrize("request_", KEYS)
 @pytest.mark.parametrize(
-    "own",
+    "keywords",
     [
         {},
         {"requests": Resources(cpu="2")},
@@ -58,10 +58,10 @@ def with_gpus(name, count="1", key="nvidia.com/gpu"):
     ],
     ids=["none", "requests", "limits", "resources", "template"],
 )
-def test_any_key_is_on_both_sides_beside_the_users_resources(request_, own):
-    resources = container_of(serialize(gpu_task(request_, **own)(double)))["resources"]
+def test_any_key_is_on_both_sides_beside_the_users_resources(request_, keywords):
+    resources = container_of(serialize(gpu_task(request_, **keywords)(double)))["resources"]
     assert resources["requests"][KEYS[request_]] == resources["limits"][KEYS[request_]] == "2"
-    assert (resources["requests"].get("cpu") or resources["limits"].get("cpu")) == ("2" if own else None)
+    assert (resources["requests"].get("cpu") or resources["limits"].get("cpu")) == ("2" if keywords else None)
 
 
 @pytest.mark.parametrize("fast", [False, True])
@@ -100,29 +100,31 @@ def test_a_cpu_task_is_what_flytekit_would_make_alone():
 )
 def test_default_resources_do_not_wipe_or_double_the_gpu():
     defaults = ResourceSpec(Resources(cpu="3", gpu="1"), Resources(gpu="1"))
-    for own in ({}, {"pod_template": template()}):
-        resources = container_of(serialize(gpu_task("amd", **own)(double), default_resources=defaults))["resources"]
+    for keywords in ({}, {"pod_template": template()}):
+        resources = container_of(serialize(gpu_task("amd", **keywords)(double), default_resources=defaults))[
+            "resources"
+        ]
         assert resources == {"requests": {"cpu": "3", "amd.com/gpu": "1"}, "limits": {"amd.com/gpu": "1"}}
 
 
 def test_a_users_template_is_merged_and_not_mutated():
-    own = template(
+    user_template = template(
         V1Container(name="main", env=[V1EnvVar(name="A", value="1")]),
         V1Container(name="side", image="s:1"),
         tolerations=[V1Toleration(key="spot")],
     )
-    own.primary_container_name, own.labels = "main", {"team": "x"}
-    before = copy.deepcopy(own)
-    serialized = serialize(gpu_task(1, site="k3s", pod_template=own, limits=Resources(gpu=1))(double))
-    assert own == before
+    user_template.primary_container_name, user_template.labels = "main", {"team": "x"}
+    before = copy.deepcopy(user_template)
+    serialized = serialize(gpu_task(1, site="k3s", pod_template=user_template, limits=Resources(gpu=1))(double))
+    assert user_template == before
     assert container_of(serialized)["resources"]["limits"] == {"nvidia.com/gpu": "1"}
     assert pod_of(serialized)["containers"][1] == {"name": "side", "image": "s:1"}
-    assert [each["key"] for each in pod_of(serialized)["tolerations"]] == ["spot", "nvidia.com/gpu"]
+    assert [toleration["key"] for toleration in pod_of(serialized)["tolerations"]] == ["spot", "nvidia.com/gpu"]
     assert (env_of(serialized)["A"], serialized["k8sPod"]["metadata"]["labels"]) == ("1", {"team": "x"})
 
 
 @pytest.mark.parametrize(
-    ("spec", "own", "sides"),
+    ("spec", "keywords", "sides"),
     [
         (4, {"limits": Resources(gpu="1")}, "gpu=1.*nvidia.com/gpu: 4"),
         ("amd", {"requests": Resources(gpu="1")}, "gpu=1.*amd.com/gpu: 1"),
@@ -139,9 +141,9 @@ def test_a_users_template_is_merged_and_not_mutated():
         ("A100", {"accelerator": T4}, "accelerator.*A100"),
     ],
 )
-def test_a_conflict_names_both_sides_where_the_task_is_defined(spec, own, sides):
+def test_a_conflict_names_both_sides_where_the_task_is_defined(spec, keywords, sides):
     with pytest.raises(ConflictError, match=sides):
-        gpu_task(spec, **own)(double)
+        gpu_task(spec, **keywords)(double)
 
 
 def test_misuse_is_an_error():
@@ -164,7 +166,7 @@ def test_map_task_keeps_the_pod_and_the_light_mode_of_execution(fast):
         return mapped(x=[1, 2])
 
     serialized = serialize(sweep, fast)
-    container = container_of(next(each for each in serialized["all"] if "k8sPod" in each))
+    container = container_of(next(entity for entity in serialized["all"] if "k8sPod" in entity))
     assert container["resources"]["limits"] == {"amd.com/gpu": "2"}
     assert "pyflyte-map-execute" in container["args"]
     assert serialized["nodes"][0]["arrayNode"].get("executionMode", "MINIMAL_STATE") == "MINIMAL_STATE"
@@ -202,7 +204,7 @@ def test_harmless_overrides_keep_the_pod():
 @pytest.mark.parametrize(
     "override",
     [{"pod_template": template()}, {"limits": Resources(gpu="4")}, {"shared_memory": "2Gi"}, {"accelerator": T4}],
-    ids=lambda each: next(iter(each)),
+    ids=lambda override: next(iter(override)),
 )
 def test_an_override_that_would_lose_the_gpu_fails_loudly(override, mapped):
     train = gpu_task(GpuSpec("A100:mig-1g.5gb", shm="1Gi"))(double)
@@ -229,8 +231,11 @@ def test_a_second_override_does_not_erase_the_first():
 
 
 def test_the_users_image_spec_still_knows_its_container():
-    own = ImageSpec(packages=["pandas", "gpuflow @ git+https://example.invalid/gpuflow"])
-    assert env_of(serialize(gpu_task(GpuSpec(torch="2.6.0"), container_image=own)(double)))["_F_IMG_ID"] == own.id
+    user_image = ImageSpec(packages=["pandas", "gpuflow @ git+https://example.invalid/gpuflow"])
+    assert (
+        env_of(serialize(gpu_task(GpuSpec(torch="2.6.0"), container_image=user_image)(double)))["_F_IMG_ID"]
+        == user_image.id
+    )
 
 
 def test_other_tasks_keep_their_overrides():
@@ -262,9 +267,9 @@ def test_pod_template_serves_a_plain_task():
     base = template(V1Container(name="primary", resources=V1ResourceRequirements(requests={"cpu": "2"})))
     before = copy.deepcopy(base)
     made = pod_template(spec, site="k3s", base=base)
-    ours = pod_of(serialize(gpu_task(spec, site="k3s", requests=Resources(cpu="2"))(double)))
-    ours["containers"][0]["command"] = []
-    assert pod_of(serialize(task(pod_template=made)(double))) == ours
+    expected_pod = pod_of(serialize(gpu_task(spec, site="k3s", requests=Resources(cpu="2"))(double)))
+    expected_pod["containers"][0]["command"] = []
+    assert pod_of(serialize(task(pod_template=made)(double))) == expected_pod
     assert (base, bool(made.version_hash())) == (before, True)
     assert "runtimeClassName" not in pod_of(serialize(task(pod_template=pod_template(0, site="k3s"))(double)))
 
@@ -320,14 +325,14 @@ def test_a_local_run_prints_one_line_for_the_whole_process(machine):
 
 
 def test_a_library_path_that_would_hide_the_driver_is_repaired_or_warned_of():
-    own = {"LD_LIBRARY_PATH": "/tmp"}
-    repaired = gpu_task(1, site="gke", environment=own)(double)
-    assert (env_of(serialize(repaired))["LD_LIBRARY_PATH"], own) == (
+    user_env = {"LD_LIBRARY_PATH": "/tmp"}
+    repaired = gpu_task(1, site="gke", environment=user_env)(double)
+    assert (env_of(serialize(repaired))["LD_LIBRARY_PATH"], user_env) == (
         "/tmp:/usr/local/nvidia/lib64",
         {"LD_LIBRARY_PATH": "/tmp"},
     )
     with pytest.warns(GpuflowWarning, match="hides the driver"):
-        gpu_task(1, environment=own)(double)
+        gpu_task(1, environment=user_env)(double)
 
 
 def test_a_python_version_alone_is_installed_or_warned_of():

@@ -1,4 +1,4 @@
-"""Each way of registering, and then the task's real command in a Python that has flytekit alone."""
+"""Registers a task in each supported way, then runs its real command in a Python that has only flytekit."""
 
 import os
 import subprocess
@@ -85,7 +85,7 @@ def bare_python(tmp_path_factory):
 @pytest.fixture
 def admin(tmp_path, monkeypatch):
     Path("app").mkdir()
-    # Beside the module, and so not above the working directory.
+    # These files are next to the module, so a search upwards from the working directory would not find them.
     files = {
         "__init__.py": "",
         "workflows.py": WORKFLOWS,

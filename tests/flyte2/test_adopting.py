@@ -21,7 +21,7 @@ IMAGES = [
     "a:1",
     *(flyte.Image.from_debian_base().with_pip_packages(line) for line in ("torch", "torch==2.6.0", "peft")),
 ]
-OF_ENVIRONMENT = st.fixed_dictionaries(
+ENVIRONMENT_KEYWORDS = st.fixed_dictionaries(
     {"image": st.sampled_from(IMAGES)},
     optional={
         "env_vars": st.just({"A": "$(B)"}),
@@ -31,7 +31,7 @@ OF_ENVIRONMENT = st.fixed_dictionaries(
         "pod_template": st.one_of(st.just("platform"), st.builds(template)),
     },
 )
-OF_TASK = st.fixed_dictionaries(
+TASK_KEYWORDS = st.fixed_dictionaries(
     {}, optional={"retries": st.integers(0, 3), "timeout": st.just(60), "report": st.booleans()}
 )
 
@@ -42,20 +42,25 @@ OF_TASK = st.fixed_dictionaries(
     count=st.sampled_from([1, 2, 4]),
     model=st.sampled_from(["", "T4", "A100"]),
     shm=st.sampled_from([None, "auto", "2Gi"]),
-    own=OF_ENVIRONMENT,
-    of_task=OF_TASK,
+    environment_keywords=ENVIRONMENT_KEYWORDS,
+    task_keywords=TASK_KEYWORDS,
 )
-def test_adopting_adds_only_what_is_documented(count, model, shm, own, of_task):
+def test_adopting_adds_only_what_is_documented(count, model, shm, environment_keywords, task_keywords):
     resources = flyte.Resources(cpu=2, gpu=f"{model}:{count}" if model else count, shm=shm)
-    environments = [kind(name="gpus", resources=resources, **own) for kind in (flyte.TaskEnvironment, GpuEnvironment)]
-    tasks = [environment.task(**of_task)(train) for environment in environments]
-    theirs, ours = map(preview_pod, tasks)
-    assert comparable({**ours, "spec": without_additions(ours["spec"], "primary", count)}) == comparable(theirs)
+    environments = [
+        kind(name="gpus", resources=resources, **environment_keywords)
+        for kind in (flyte.TaskEnvironment, GpuEnvironment)
+    ]
+    tasks = [environment.task(**task_keywords)(train) for environment in environments]
+    plain_pod, adopted_pod = map(preview_pod, tasks)
+    assert comparable({**adopted_pod, "spec": without_additions(adopted_pod["spec"], "primary", count)}) == comparable(
+        plain_pod
+    )
     plain, adopted = map(serialized, tasks)
     for sent in (plain, adopted):
         for key in ("container", "k8sPod"):
             sent.pop(key, None)
         sent.get("config", {}).pop("primary_container_name", None)
-        if "report" not in of_task:
+        if "report" not in task_keywords:
             sent["metadata"].pop("generatesDeck", None)
     assert comparable(adopted) == comparable(plain)

@@ -1,4 +1,4 @@
-"""Images, judged by the commands of the Dockerfile that the SDK's builder writes."""
+"""Tests images through the commands in the Dockerfile that the SDK's builder writes."""
 
 import asyncio
 import functools
@@ -51,9 +51,9 @@ def installs(image):
     ids=str,
 )
 def test_an_open_torch_is_solved_together_with_the_packages_of_the_users_layers(layers, torch, recent_index):
-    own = functools.reduce(lambda image, lines: image.with_pip_packages(*lines), layers, BASE)
+    user_image = functools.reduce(lambda image, lines: image.with_pip_packages(*lines), layers, BASE)
     with pytest.warns(GpuflowWarning, match="packages-changed"):
-        image = image_of("V100", image=own)
+        image = image_of("V100", image=user_image)
     for arguments in installs(image):
         command = f"{sys.executable} -m uv pip install -q --python {sys.executable} --target out {arguments}"
         subprocess.run(command, shell=True, check=True, env={**os.environ, "VIRTUAL_ENV": ""})
@@ -61,14 +61,14 @@ def test_an_open_torch_is_solved_together_with_the_packages_of_the_users_layers(
 
 
 def test_the_planned_build_is_what_real_uv_leaves_after_the_users_layers(index):
-    own = BASE.with_pip_packages("torchvision", "torch").with_pip_packages("common")
-    image = image_of(GpuSpec("T4", torch="2.2.1", cuda="11.8", packages=["torchvision"]), image=own)
+    user_image = BASE.with_pip_packages("torchvision", "torch").with_pip_packages("common")
+    image = image_of(GpuSpec("T4", torch="2.2.1", cuda="11.8", packages=["torchvision"]), image=user_image)
     for arguments in installs(image):
         command = f"{sys.executable} -m uv pip install -q --python {sys.executable} --target out {arguments}"
         subprocess.run(command, shell=True, check=True, env={**os.environ, "VIRTUAL_ENV": ""})
     found = sorted(path.stem for path in Path("out").glob("*.dist-info"))
     assert found == ["common-2.0", "torch-2.2.1+cu118", "torchvision-0.17.1+cu118"]
-    assert len(own._layers) == 2
+    assert len(user_image._layers) == 2
 
 
 def test_it_is_built_for_the_planned_platform_alone_and_for_a_python_that_has_the_build():
@@ -92,10 +92,10 @@ def test_a_prebuilt_image_is_used_as_it_is_or_as_a_base():
 
 
 def test_the_users_own_pins_are_judged():
-    own = BASE.with_pip_packages("torch==2.7.0", index_url="https://mirror.invalid/simple")
-    assert image_of("A100", image=own) is own
+    user_image = BASE.with_pip_packages("torch==2.7.0", index_url="https://mirror.invalid/simple")
+    assert image_of("A100", image=user_image) is user_image
     with pytest.warns(GpuflowWarning, match="default build"):
-        last = installs(image_of("B200", image=own))[-1]
+        last = installs(image_of("B200", image=user_image))[-1]
     assert re.fullmatch(
         r"--index-url https://mirror.invalid/simple --find-links \S+/cu128/torch/ torch==2.7.0\+cu128", last
     )
@@ -116,19 +116,19 @@ def test_a_requirements_file_stays_text_and_a_source_package_comes_after_torch()
 
 
 @pytest.mark.parametrize(
-    ("spec", "own", "kind", "said"),
+    ("spec", "user_image", "kind", "pattern"),
     [
-        (GpuSpec(conda=["numpy"]), "auto", PlanError, "builds no conda environments.*`packages`"),
-        (GpuSpec(torch="2.6.0"), "a.invalid/app:1", ConflictError, "takes no layers"),
-        (GpuSpec(torch="2.6.0"), flyte.Image.from_base("a:1"), ConflictError, "takes no layers"),
+        (GpuSpec(conda=["numpy"]), "auto", PlanError, "cannot build conda environments.*`packages`"),
+        (GpuSpec(torch="2.6.0"), "a.invalid/app:1", ConflictError, "is not extendable"),
+        (GpuSpec(torch="2.6.0"), flyte.Image.from_base("a:1"), ConflictError, "is not extendable"),
         (GpuSpec(image="a:1"), "b:1", ConflictError, "`b:1`.*`a:1`"),
         (GpuSpec(torch="2.6.0"), BASE.with_pip_packages("torch==2.5.1"), ConflictError, r"2\.5\.1.*2\.6\.0"),
         (GpuSpec(torch="2.2.1"), flyte.Image.from_debian_base((3, 13)), ConflictError, r"Python is `3\.13`"),
     ],
 )
-def test_what_cannot_be_built_gets_the_way_out(spec, own, kind, said):
-    with pytest.raises(kind, match=said):
-        image_of(spec, image=own)
+def test_what_cannot_be_built_gets_the_way_out(spec, user_image, kind, pattern):
+    with pytest.raises(kind, match=pattern):
+        image_of(spec, image=user_image)
 
 
 def test_a_password_is_refused_and_a_variable_reaches_uv_beside_the_users_secret():
@@ -138,9 +138,9 @@ def test_a_password_is_refused_and_a_variable_reaches_uv_beside_the_users_secret
         with pytest.raises(PlanError, match=r"\*\*\*@a.invalid.* has a password.*`secret_mounts=`"):
             image_of(spec, site=site)
     secret = flyte.Secret("mirror", as_env_var="PASSWORD")
-    own = BASE.with_pip_packages("rich", secret_mounts=secret)
+    user_image = BASE.with_pip_packages("rich", secret_mounts=secret)
     site = Site(wheel_mirror="https://me:${PASSWORD}@a.invalid/whl")
-    layer = image_of(GpuSpec(torch="2.6.0"), site=site, image=own)._layers[-1]
+    layer = image_of(GpuSpec(torch="2.6.0"), site=site, image=user_image)._layers[-1]
     assert layer.secret_mounts == (secret,)
     assert (
         layer.file.read_text() == "--find-links https://me:${PASSWORD}@a.invalid/whl/cu124/torch/\ntorch==2.6.0+cu124\n"

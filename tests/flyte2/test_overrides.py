@@ -1,4 +1,4 @@
-"""The SDK's own settings are the spec, and its overrides win."""
+"""A task's Flyte settings act as its spec, and overrides take precedence."""
 
 import json
 import warnings
@@ -110,7 +110,7 @@ def test_a_pod_templates_gpus_are_the_spec():
         containers = [V1Container(name="primary", resources=gpus if primary else None)]
         containers += [V1Container(name=name, image=image, resources=gpus) for name, image in others.items()]
         task = task_of(None, pod_template=flyte.PodTemplate(V1PodSpec(containers=containers)))
-        return [each.get("resources", {}).get("limits") for each in preview_pod(task)["spec"]["containers"]]
+        return [container.get("resources", {}).get("limits") for container in preview_pod(task)["spec"]["containers"]]
 
     assert limits(True) == [{"nvidia.com/gpu": "2"}]
     assert limits(False, server="a:1") == [None, {"nvidia.com/gpu": "2"}]
@@ -144,6 +144,6 @@ def test_guessed_labels_warn_once_at_launch_and_not_in_a_parent(monkeypatch):
         serialized(task)
         monkeypatch.setenv("_U_RUN_BASE", "a")
         serialized(in_parent)
-    (warning,) = (each for each in caught if each.category is GpuflowWarning)
+    (warning,) = (record for record in caught if record.category is GpuflowWarning)
     assert (warning.message.code, warning.filename) == ("guessed-labels", task_of.__code__.co_filename)
     assert str(warning.message).startswith("task `gpus.train`: ")

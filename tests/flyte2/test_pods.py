@@ -1,4 +1,4 @@
-"""What the SDK serializes. Each of its silent losses has a test here."""
+"""What the SDK serializes. Each setting that the SDK would silently drop has a test here."""
 
 import dataclasses
 import json
@@ -40,7 +40,7 @@ def container_of(task):
 
 
 def env_of(task):
-    return {each["name"]: each["value"] for each in container_of(task).get("env", [])}
+    return {entry["name"]: entry["value"] for entry in container_of(task).get("env", [])}
 
 
 def template(**container):
@@ -52,7 +52,10 @@ def assert_placed(task, count="2"):
     resources = pod["containers"][0]["resources"]
     assert [resources[side].get("nvidia.com/gpu") for side in ("requests", "limits")] == [count] * 2
     assert (pod["runtimeClassName"], list(pod["nodeSelector"].values())) == ("nvidia", ["Tesla-T4"])
-    assert ([each["key"] for each in pod["tolerations"]], "gpu" in resources["requests"]) == (["nvidia.com/gpu"], False)
+    assert ([toleration["key"] for toleration in pod["tolerations"]], "gpu" in resources["requests"]) == (
+        ["nvidia.com/gpu"],
+        False,
+    )
     assert pod["volumes"][-1]["emptyDir"] == {"medium": "Memory", "sizeLimit": "2Gi"}
     assert (env_of(task)["A"], json.loads(env_of(task)["GPUFLOW_EXPECT"])["count"]) == ("1", int(count))
 
@@ -132,7 +135,7 @@ def test_an_override_chooses_the_gpu_within_the_image():
 
 
 @pytest.mark.parametrize(
-    ("make", "said"),
+    ("make", "pattern"),
     [
         (lambda: task_of(resources=flyte.Resources(gpu=1)), "gpu=1"),
         (lambda: task_of(resources=flyte.Resources(gpu="A100:2")), "the GPU model"),
@@ -143,7 +146,7 @@ def test_an_override_chooses_the_gpu_within_the_image():
         (lambda: task_of().override(gpu=2, resources=flyte.Resources(gpu=4)), "gpu=4"),
         (lambda: task_of().override(env_vars={"A": "2"}), "the variable A"),
         (lambda: task_of(reusable=flyte.ReusePolicy(replicas=1)).override(gpu=1), 'reusable="off"'),
-        (lambda: task_of(GpuSpec(torch="2.6.0"), pod_template=template(image="a:1")), "a pod template's wins"),
+        (lambda: task_of(GpuSpec(torch="2.6.0"), pod_template=template(image="a:1")), "the pod template's image"),
         (
             lambda: task_of(
                 pod_template=template(resources=V1ResourceRequirements(limits={"nvidia.com/mig-1g.5gb": "1"}))
@@ -152,8 +155,8 @@ def test_an_override_chooses_the_gpu_within_the_image():
         ),
     ],
 )
-def test_a_contradiction_names_both_sides(make, said):
-    with pytest.raises(ConflictError, match=said):
+def test_a_contradiction_names_both_sides(make, pattern):
+    with pytest.raises(ConflictError, match=pattern):
         preview_pod(make())
 
 
@@ -166,7 +169,7 @@ def test_a_spec_that_the_site_cannot_meet_waits_for_serialization():
 def test_the_cache_version_is_the_sdks_own():
     tasks = [flyte.TaskEnvironment("gpus", cache="auto").task(train), task_of(GpuSpec(4, torch="2.6.0"), cache="auto")]
     salted = task_of(GpuSpec(torch="2.6.0"), cache=flyte.Cache("auto", salt="2.6.0"))
-    plain, planned, other = (serialized(each)["metadata"]["discoveryVersion"] for each in (*tasks, salted))
+    plain, planned, other = (serialized(task)["metadata"]["discoveryVersion"] for task in (*tasks, salted))
     assert plain == planned != other
 
 

@@ -1,4 +1,4 @@
-"""A launch, and then the real `a0` in a Python that has flyte alone."""
+"""Launches a task, then runs the real `a0` in a Python that has only flyte."""
 
 import os
 import subprocess
@@ -48,7 +48,7 @@ async def main() -> str:
             return error.code
 
     async def mapped():
-        return " ".join([each async for each in flyte.map.aio(score, [1])])
+        return " ".join([result async for result in flyte.map.aio(score, [1])])
 
     return ", ".join(await asyncio.gather(train.override(gpu=0)(), too_many(), mapped()))
 """
@@ -76,13 +76,13 @@ def test_a_cpu_parent_launches_gpu_children_with_the_launchers_site_and_switches
     machine.driver(T4, T4)
     parent = backend.run("main", env={**os.environ, "GPUFLOW_IGNORE": "shm-too-small"})
     assert (parent.result, parent.pod) == ("trained, GpuTaskError, scored 1", None)
-    assert sorted(each.name for each in Path().iterdir() if each.name != "__pycache__") == ["app.py", "gpuflow.toml"]
+    assert sorted(path.name for path in Path().iterdir() if path.name != "__pycache__") == ["app.py", "gpuflow.toml"]
     by_count = {
-        each.pod["containers"][0].get("resources", {}).get("limits", {}).get("nvidia.com/gpu"): each
-        for each in backend.attempts
-        if each.pod
+        attempt.pod["containers"][0].get("resources", {}).get("limits", {}).get("nvidia.com/gpu"): attempt
+        for attempt in backend.attempts
+        if attempt.pod
     }
-    assert {count: each.pod.get("runtimeClassName") for count, each in by_count.items()} == {
+    assert {count: attempt.pod.get("runtimeClassName") for count, attempt in by_count.items()} == {
         None: None,
         "2": "nvidia",
         "4": "nvidia",
@@ -97,12 +97,12 @@ def test_a_tasks_fault_is_final_and_a_nodes_spends_its_retries_and_both_leave_a_
     no_driver = backend.a0(template)
     machine.driver(T4, T4).set(FAKE_INIT=999)
     bad_node = backend.a0(template)
-    assert [(each.error.code, each.error.kind, each.error.origin) for each in (no_driver, bad_node)] == [
+    assert [(attempt.error.code, attempt.error.kind, attempt.error.origin) for attempt in (no_driver, bad_node)] == [
         ("GpuTaskError", ContainerError.NON_RECOVERABLE, ExecutionError.USER),
         ("GpuNodeError", ContainerError.RECOVERABLE, ExecutionError.USER),
     ]
     report = (bad_node.directory / "report.html").read_text()
-    assert all("driver-error" in each for each in (report, bad_node.error.message))
+    assert all("driver-error" in text for text in (report, bad_node.error.message))
     assert ("GPU check" in report, template.metadata.retries.retries) == (True, 2)
 
 
@@ -124,7 +124,7 @@ def test_a_bodys_exception_is_explained_and_a_failed_import_still_gets_the_repor
     failed = backend.a0(template)
     assert (failed.error.code, failed.error.kind) == ("RuntimeError", ContainerError.RECOVERABLE)
     report = (failed.directory / "report.html").read_text()
-    assert all("Likely cause: gpu-lacks-feature" in each for each in (report, failed.log))
+    assert all("Likely cause: gpu-lacks-feature" in text for text in (report, failed.log))
     assert "ended before" not in failed.log
 
     case_1(machine).set(BROKEN_IMPORT=1)
@@ -175,7 +175,7 @@ def test_the_version_changes_with_the_site_and_not_otherwise(backend):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("change", "options", "said"),
+    ("change", "options", "phrase"),
     [
         ("", 'copy_style="none", version="1"', "will not be in its container"),
         ("", "interactive_mode=True", "would lack gpuflow, and a notebook has no code bundle"),
@@ -192,10 +192,10 @@ def test_the_version_changes_with_the_site_and_not_otherwise(backend):
     ],
     ids=["no bundle", "notebook", "unmet child", "a wrapper without effect"],
 )
-def test_what_would_fail_in_a_container_fails_at_launch(change, options, said, backend):
+def test_what_would_fail_in_a_container_fails_at_launch(change, options, phrase, backend):
     Path("app.py").write_text(f"{APP}\n{change}")
     done, template = backend.launch("main", options)
-    assert (template, said in " ".join((done.stdout + done.stderr).split())) == (None, True), done.stdout
+    assert (template, phrase in " ".join((done.stdout + done.stderr).split())) == (None, True), done.stdout
 
 
 @pytest.mark.slow
@@ -217,7 +217,7 @@ def test_the_example_runs_locally_and_gives_one_container_task_a_gpu(backend):
     assert subprocess.check_output([sys.executable, "app.py"], text=True).endswith("slope: 3.0\n")
     script = (
         "import app; from gpuflow_flyte.v2 import preview_pod\n"
-        "print(*(preview_pod(each)['spec'].get('runtimeClassName') for each in (app.bake, app.publish)))"
+        "print(*(preview_pod(task)['spec'].get('runtimeClassName') for task in (app.bake, app.publish)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "nvidia None\n"
     assert backend.launch("training")[1]
@@ -251,7 +251,7 @@ def test_an_elastic_task_is_checked_once_before_its_workers(backend, machine):
 
 
 @pytest.mark.slow
-def test_the_second_look_does_not_block_the_event_loop(backend, machine):
+def test_the_recheck_after_an_exception_does_not_block_the_event_loop(backend, machine):
     _, template = backend.launch("train")
     later = "asyncio.get_running_loop().call_later(0.05, os.write, 2, b'other work'); "
     machine.driver(T4, T4).set(BODY=f"{becomes(init='hang')}{later}raise ValueError")

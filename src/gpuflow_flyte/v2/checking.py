@@ -1,4 +1,4 @@
-"""The check in front of a Python task's body."""
+"""Runs the GPU check before a Python task's body."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ class GpuTaskError(flyte.errors.NonRecoverableError):
         super().__init__(message, code="GpuTaskError")
 
 
-# Not a system error: the backend would relaunch a pod without end for those.
+# Not a system error, because the backend would relaunch the pod indefinitely.
 class GpuNodeError(flyte.errors.RuntimeUserError):
-    """The check found a fault of the node. Flyte retries it, within the task's `retries`."""
+    """The check found a fault in the node. Flyte retries the task, up to its `retries`."""
 
     report: check.Report
 
@@ -41,7 +41,7 @@ class GpuNodeError(flyte.errors.RuntimeUserError):
 
 
 async def run_checked(
-    body: Callable[[], Awaitable[Any]], planned: check.Expectation, has_report: bool, name: str
+    body: Callable[[], Awaitable[Any]], expectation: check.Expectation, has_report: bool, name: str
 ) -> Any:
     context = flyte.ctx()
     unsaved: list[check.Report] = []
@@ -54,8 +54,10 @@ async def run_checked(
 
     try:
         async with AsyncExitStack() as stack:
-            checked = checked_task(planned, on_cluster=on_cluster, save=unsaved.append, error_for=_error_for, task=name)
-            # Both ends may wait for the driver, and other tasks share this event loop.
+            checked = checked_task(
+                expectation, on_cluster=on_cluster, save=unsaved.append, error_for=_error_for, task=name
+            )
+            # Enter and exit in a thread, because both may block on the driver and other tasks share this event loop.
             await asyncio.to_thread(checked.__enter__)
             stack.push_async_exit(lambda *raised: asyncio.to_thread(checked.__exit__, *raised))
             await save()

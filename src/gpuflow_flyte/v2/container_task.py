@@ -1,4 +1,4 @@
-"""`GpuContainerTask`: any image and command, with the check in front of it."""
+"""`GpuContainerTask`: runs the GPU check and then any command, in any image."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from . import internals, planning
 class GpuContainerTask(flyte.extras.ContainerTask):
     """A `flyte.extras.ContainerTask` that gets the GPUs of `gpu`, and checks them before `command` runs.
 
-    The check takes the place of the image's entrypoint. The image needs `sh`, and for the whole check Python 3.7 or
-    later. Other keywords are `ContainerTask`'s.
+    The check replaces the image's entrypoint. The image needs `sh`, and the full check also needs Python 3.7 or
+    later. Other keywords are passed to `ContainerTask`.
     """
 
     def __init__(
@@ -34,19 +34,19 @@ class GpuContainerTask(flyte.extras.ContainerTask):
     ) -> None:
         planned, image = planning.plan_with_image(
             f"task `{name}`",
-            gpu,
-            site,
-            image,
-            keywords.get("resources"),
-            keywords.get("pod_template"),
+            gpu=gpu,
+            site=site,
+            image=image,
+            resources=keywords.get("resources"),
+            template=keywords.get("pod_template"),
             runs_flyte=False,
         )
         if image is None and not planned.task.error:
-            raise SpecError(f"the container task `{name}` has no image. Give `image=`, here or in its spec.")
+            raise SpecError(f"the container task `{name}` has no image. Set `image=` on the task or in its spec.")
         if isinstance(command, str) or (planned.task.plan.has_check and not command):
             raise SpecError(
-                f"the container task `{name}` needs `command=` as a list: the check takes the place of the image's "
-                'entrypoint, and has to know what to run next. To keep the entrypoint, put `check="off"` in the spec.'
+                f"the container task `{name}` needs `command=` as a list, because the check replaces the image's "
+                'entrypoint and must know what to run next. To keep the entrypoint, put `check="off"` in the spec.'
             )
         self.check_from = planned.task.check_source(check_from)
         self._define(planned, {"name": name, "image": image or "unplanned", "command": list(command or []), **keywords})
@@ -78,5 +78,5 @@ class GpuContainerTask(flyte.extras.ContainerTask):
 
     async def execute(self, **inputs: Any) -> Any:
         if self.planned.task.plan.placement.gpu_count:
-            self.planned.task.warn("local-run", "A local run gives it no GPU and no check.")
+            self.planned.task.warn("local-run", "In a local run, the container gets no GPU and no check.")
         return await super().execute(**inputs)

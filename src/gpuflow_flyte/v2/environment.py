@@ -21,8 +21,8 @@ from .tasks import with_plan
 class GpuEnvironment(flyte.TaskEnvironment):
     """A `flyte.TaskEnvironment` whose tasks get the GPUs of `gpu`, and check them before their bodies run.
 
-    Without `gpu`, the GPU in `resources` is the spec, or else one GPU. Afterwards `gpu` is a `GpuSpec`. Its tasks'
-    `override` also takes `gpu=`.
+    Without `gpu`, the tasks get the GPUs in `resources`, or else one GPU. After construction, `gpu` is a `GpuSpec`.
+    A task's `override` also accepts `gpu=`.
     """
 
     gpu: Any = None
@@ -32,7 +32,7 @@ class GpuEnvironment(flyte.TaskEnvironment):
         is_clustered = any(kind.__name__ == "ClusteredTaskEnvironment" for kind in cls.__mro__)
         if is_clustered or keywords.keys() & {"replicas", "nproc_per_node"}:
             raise ConflictError(
-                "`GpuEnvironment` cannot take the place of a `ClusteredTaskEnvironment`, which starts each process "
+                "`GpuEnvironment` cannot replace a `ClusteredTaskEnvironment`, which starts each process "
                 "through its own launcher. Keep that class, or use a `GpuEnvironment` with "
                 "`plugin_config=Elastic(...)` from flyteplugins-pytorch."
             )
@@ -42,11 +42,11 @@ class GpuEnvironment(flyte.TaskEnvironment):
         self._own_image = self.image  # type: ignore[has-type]
         self.planned, self.image = planning.plan_with_image(
             f"environment `{self.name}`",
-            self.gpu,
-            self.site,
-            self._own_image,
-            self.resources,
-            self.pod_template,
+            gpu=self.gpu,
+            site=self.site,
+            image=self._own_image,
+            resources=self.resources,
+            template=self.pod_template,
             runs_flyte=True,
         )
         self.gpu = self.planned.task.spec
@@ -55,10 +55,10 @@ class GpuEnvironment(flyte.TaskEnvironment):
         if path := call_site().file:
             internals.set_declaring_file(self, os.path.abspath(path))
 
-    if not TYPE_CHECKING:  # so that type checkers keep the SDK's own overloads
+    if not TYPE_CHECKING:  # so that type checkers keep the SDK's overloads
 
         def task(self, _func: Callable[..., Any] | None = None, **keywords: Any) -> Any:
-            """As `TaskEnvironment.task`. `report` is on unless you say otherwise, since the check has a tab there."""
+            """Like `TaskEnvironment.task`, but `report` is on by default, because the check adds a tab to it."""
             keywords.setdefault("report", self.planned.task.wants_report)
 
             def decorate(function: Callable[..., Any]) -> Any:
@@ -72,7 +72,10 @@ class GpuEnvironment(flyte.TaskEnvironment):
     def clone_with(
         self, name: str, *args: Any, gpu: SpecLike | None = None, site: Site | str | None = None, **keywords: Any
     ) -> GpuEnvironment:
-        """As `TaskEnvironment.clone_with`, with the image planned anew. A request or a count keeps the spec's rest."""
+        """Like `TaskEnvironment.clone_with`, but plans the image again.
+
+        If `gpu` is a request or a count, the rest of the spec is kept.
+        """
         keywords |= dict(zip(("image", "resources"), args, strict=False))
         args = (None, None, *args[2:]) if len(args) > 2 else ()
         image, base = keywords.pop("image", None), copy.copy(self)
@@ -84,7 +87,7 @@ class GpuEnvironment(flyte.TaskEnvironment):
 
     @classmethod
     def from_task(cls, name: str, *tasks: Any, **keywords: Any) -> Any:
-        """For `GpuContainerTask`s, each of which has its own spec."""
+        """Create an environment for `GpuContainerTask`s. Each task keeps its spec."""
         if plain := [task.name for task in tasks if not hasattr(task, "planned")]:
             raise SpecError(f"`{plain[0]}` would get no GPU from an environment. Make it a `GpuContainerTask`.")
         return flyte.TaskEnvironment.from_task(name, *tasks, **keywords)

@@ -1,4 +1,4 @@
-"""The planned environment as the last layers of a `flyte.Image`, so that no other can replace its torch."""
+"""Adds the planned environment as the last layers of a `flyte.Image`, so that no other layer can replace its torch."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from .internals import layers_of, with_layers
 
 _BUILDER = Installer(
     "Flyte's builder",
-    "Let uv install the project: use `Image.with_uv_project`, and take `requirements=` out of the spec.",
+    "Let uv install the project: use `Image.with_uv_project`, and remove `requirements=` from the spec.",
     for_credentials=(
-        "Write `${NAME}` in its place, and give a pip layer of your own `Image` that secret in `secret_mounts=`."
+        "Write `${NAME}` instead, and pass that secret in `secret_mounts=` to a pip layer of your `Image`."
     ),
     is_uv=True,
 )
@@ -42,7 +42,7 @@ def workload_of(image: object) -> Workload:
         text for layer in layers for text in (layer.index_url, *(layer.extra_index_urls or ()), layer.extra_args)
     ]
     paths = [[getattr(layer, name, None) for name in ("uvlock", "pyproject", "script", "file")] for layer in layers]
-    files = [Workload.read_file(str(next(filter(None, each)))) for each in paths if any(each)]
+    files = [Workload.read_file(str(next(filter(None, layer_paths)))) for layer_paths in paths if any(layer_paths)]
     with_torch = [file for file in files if "torch" in map(_BUILDER.project_name, file.lines)]
     return Workload(
         "flyte",
@@ -53,42 +53,43 @@ def workload_of(image: object) -> Workload:
     )
 
 
-def image_for(task: TaskPlan, own: Any, *, runs_flyte: bool = True) -> Any:
-    """A task's image, given its own: an `Image`, a name, or "auto"."""
+def image_for(task: TaskPlan, user_image: Any, *, runs_flyte: bool = True) -> Any:
+    """The image for a task. `user_image` is an `Image`, an image name, or "auto"."""
     planned, site = task.plan.environment, task.site
     if planned.conda:
         raise PlanError(
-            "the Flyte 2 SDK builds no conda environments. List the packages in `packages` or `requirements`, or build "
-            "an image from `gpuflow plan --format conda`, and give the spec that `image` in place of `conda`."
+            "the Flyte 2 SDK cannot build conda environments. List the packages in `packages` or `requirements`. Or "
+            "build an image from `gpuflow plan --format conda`, and give the spec that `image` instead of `conda`."
         )
-    is_auto = own in (None, "auto")
-    own_base = own.base_image if isinstance(own, flyte.Image) else own
-    if not is_auto and planned.image not in (None, own_base):
-        raise conflict("the image", own_base, planned.image)
+    is_auto = user_image in (None, "auto")
+    user_base = user_image.base_image if isinstance(user_image, flyte.Image) else user_image
+    if not is_auto and planned.image not in (None, user_base):
+        raise conflict("the image", user_base, planned.image)
     if not planned.installs:
-        if isinstance(own, flyte.Image) and own.extendable:
-            planned.python_to_install("{}.{}".format(*own.python_version))
+        if isinstance(user_image, flyte.Image) and user_image.extendable:
+            planned.python_to_install("{}.{}".format(*user_image.python_version))
         if is_auto and planned.python and not planned.image:
             return flyte.Image.from_debian_base(_python_for(task))
-        return planned.image or own if is_auto else own
-    if planned.image and (is_auto or isinstance(own, str)):
+        return planned.image or user_image if is_auto else user_image
+    if planned.image and (is_auto or isinstance(user_image, str)):
         base = flyte.Image.from_base(planned.image).clone(
             site.image_registry, name="gpuflow", python_version=_python_for(task), extendable=True
         )
-        # The builder makes a new virtual environment there.
+        # The builder creates a new virtual environment in the base image, so flyte has to be installed in it.
         base = base.with_pip_packages(f"flyte=={flyte.__version__}") if runs_flyte else base
     elif is_auto:
         base = flyte.Image.from_debian_base(_python_for(task), registry=site.image_registry)
-    elif isinstance(own, str) or not own.extendable:
+    elif isinstance(user_image, str) or not user_image.extendable:
         raise ConflictError(
-            f"the spec has packages to install, and the image `{own_base or own.name}` takes no layers. Move that to "
-            "the spec's `image=`: with `torch` alone it is used as it is, and with `packages` it is the base."
+            f"the spec has packages to install, but the image `{user_base or user_image.name}` is not extendable. "
+            "Move the image to the spec's `image=`. It is then used unchanged if the spec has only `torch`, or as the "
+            "base image if the spec has `packages`."
         )
     else:
-        planned.python_to_install("{}.{}".format(*own.python_version))
-        _BUILDER.merge_requirements(planned.requirements(), task.workload.pip)  # for its conflicts
-        base = own.clone(registry=own.registry or site.image_registry)
-    # The tag does not depend on the platform, so each has a name of its own.
+        planned.python_to_install("{}.{}".format(*user_image.python_version))
+        _BUILDER.merge_requirements(planned.requirements(), task.workload.pip)  # raises on a conflict
+        base = user_image.clone(registry=user_image.registry or site.image_registry)
+    # The tag does not depend on the platform, so each platform needs a different name.
     name = base.name if planned.arch == "x86_64" or base.name.endswith("-arm64") else f"{base.name}-arm64"
     return _with_packages(base.clone(name=name, platform=_BUILDER.docker_platform(planned)), task)
 
@@ -106,7 +107,7 @@ def _with_packages(image: flyte.Image, task: TaskPlan) -> flyte.Image:
     # uv reads hashes and expands variables only in a file.
     needs_file = environment.hashes or "${" in " ".join([*environment.pip_options, *environment.requirements()])
     in_file = [f"{name} {value}" for name, value in options if "${" in value]
-    # The builder quotes packages for the shell, and nothing else.
+    # The builder shell-quotes only the packages, so the options are quoted here.
     arguments = [shlex.join(filter(None, option)) for option in options if "${" not in option[1]]
 
     def with_layer(base: flyte.Image, lines: list[str], *more: str) -> flyte.Image:
@@ -116,21 +117,21 @@ def _with_packages(image: flyte.Image, task: TaskPlan) -> flyte.Image:
         hashed = [" --hash=".join([line, *environment.hashes.get(line, ())]) for line in lines]
         return base.with_requirements(_requirements_file([*in_file, *hashed]), **keywords)
 
-    first, later = _BUILDER.install_order(environment, environment.requirements())
-    if any("git+" in line for line in (*first, *later)):
+    first, source_builds = _BUILDER.install_order(environment, environment.requirements())
+    if any("git+" in line for line in (*first, *source_builds)):
         image = image.with_apt_packages("git")
     if task.plan.environment.index_url and not environment.torch and not needs_file:
-        image = _with_range_in_own_layers(image, environment)
+        image = _with_torch_range_in_user_layers(image, environment)
     image = with_layer(image, first)
     torch = [line for line in first if parse_line(line).name == "torch"]
-    return with_layer(image, [*torch, *later], "--no-build-isolation") if later else image
+    return with_layer(image, [*torch, *source_builds], "--no-build-isolation") if source_builds else image
 
 
-def _with_range_in_own_layers(image: flyte.Image, environment: Environment) -> flyte.Image:
-    """For a range of torch: the user's layers that install torch get it too, with its pages.
+def _with_torch_range_in_user_layers(image: flyte.Image, environment: Environment) -> flyte.Image:
+    """Add the planned torch version range, and its `--find-links` pages, to the user's layers that install torch.
 
-    Only there does uv see what their packages require. And a later layer would keep PyPI's build of a version that is
-    within the range.
+    uv sees what the user's packages require only in those layers. Also, a later layer would keep PyPI's build if its
+    version is within the range.
     """
     lines = [line for line in environment.requirements() if _BUILDER.project_name(line) in _TORCH_PROJECTS]
     pages = [word for text in environment.pip_options if text.startswith("--find-links") for word in shlex.split(text)]
@@ -149,7 +150,7 @@ def _with_range_in_own_layers(image: flyte.Image, environment: Environment) -> f
 
 
 def _inherited_indexes(image: flyte.Image, has_default: bool) -> dict[str, Any]:
-    """Those of the user's own layers, which may have private packages or be the only ones that the builder reaches."""
+    """The indexes in the user's layers. They may have private packages, or be the only ones the builder can reach."""
     layers = _pip_layers(image)[::-1]
     defaults = [layer.index_url for layer in layers if layer.index_url and "/whl/" not in layer.index_url]
     extra = [url for layer in layers for url in layer.extra_index_urls or () if "/whl/" not in url]
@@ -162,17 +163,17 @@ def _inherited_indexes(image: flyte.Image, has_default: bool) -> dict[str, Any]:
 
 
 def _requirements_file(lines: list[str]) -> Path:
-    """It is named by its content, since its path is part of a deployment's version."""
+    """Write the lines to a file named after its hash, because the path is part of a deployment's version."""
     content = "\n".join([*lines, ""]).encode()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpuflow")
     path = cache / f"requirements-{hashlib.sha256(content).hexdigest()[:20]}.txt"
     try:
         cache.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(f".{os.getpid()}")
-        unfinished.write_bytes(content)
-        unfinished.replace(path)
+        temporary = path.with_suffix(f".{os.getpid()}")
+        temporary.write_bytes(content)
+        temporary.replace(path)
     except OSError as error:
-        if not in_flyte_task():  # where the image is already built
+        if not in_flyte_task():  # in a task, the image is already built
             raise PlanError(
                 f"cannot write {path}: {error.strerror}. Set XDG_CACHE_HOME to a writable directory."
             ) from None
@@ -180,7 +181,7 @@ def _requirements_file(lines: list[str]) -> Path:
 
 
 def _as_arguments(lines: list[str]) -> list[str]:
-    """A line's own options, such as `--config-settings`, follow it as words of their own."""
+    """Split a line's options, such as `--config-settings`, into separate arguments after the requirement."""
     words = []
     for text in lines:
         options = parse_line(text).options

@@ -1,4 +1,4 @@
-"""All that gpuflow uses of the SDK's private parts. On a release that does not fit, launching fails."""
+"""All of gpuflow's uses of the SDK's private API. With an incompatible release, launching a task fails."""
 
 from __future__ import annotations
 
@@ -44,7 +44,10 @@ def _private(module: str, name: str) -> Any:
 
 
 def install(after_serializing: Callable[[Any, Any, Any, bool], None]) -> None:
-    """`after_serializing` edits a message in place. It gets its task, the context, and whether this is a launch."""
+    """Wrap the SDK's functions for serializing tasks and bundling code.
+
+    `after_serializing(message, task, context, is_launch)` is called for each task, and edits the message in place.
+    """
 
     def serialized(original: Callable[..., Any], task: Any, context: Any, task_context: Any = None) -> Any:
         token = _is_serializing.set(True)
@@ -55,13 +58,13 @@ def install(after_serializing: Callable[[Any, Any, Any, bool], None]) -> None:
         after_serializing(template, task, context, task_context is not None or context.image_cache is not None)
         return template
 
-    wrappers: dict[str, Callable[..., Any]] = {"get_proto_task": serialized, "create_bundle": _created}
+    wrappers: dict[str, Callable[..., Any]] = {"get_proto_task": serialized, "create_bundle": _bundle_with_gpuflow}
     for module, name in {(module, name) for module, _, name in _CALLS}:
-        wrapper = functools.partial(wrappers.get(name, _listed), _private(module, name))
+        wrapper = functools.partial(wrappers.get(name, _list_with_gpuflow), _private(module, name))
         setattr(import_module(f"flyte.{module}"), name, wrapper)
 
 
-def require_effect() -> None:
+def require_wrappers() -> None:
     for module, caller, name in _CALLS:
         code = getattr(inspect.unwrap(_private(module, caller)), "__code__", None)
         if code is None or name not in code.co_names or not _is_wrapped(_private(module, name)):
@@ -73,7 +76,7 @@ def _is_wrapped(function: Any) -> bool:
 
 
 def require_wrapped_serialization() -> None:
-    """For a hook that the SDK calls while it serializes a task."""
+    """Raise unless gpuflow's wrapper is active. Call this from a hook that runs while the SDK serializes a task."""
     if not _is_serializing.get():
         raise _incompatibility("it serializes a task without `get_proto_task`")
 
@@ -82,13 +85,13 @@ def _source_root(original: Callable[..., Any], args: Any, kwargs: Any) -> str:
     return str(inspect.signature(original).bind(*args, **kwargs).arguments["source"])
 
 
-def _listed(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    require_effect()
+def _list_with_gpuflow(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    require_wrappers()
     files, digest = original(*args, **kwargs)
     return files, CodeArchive(_source_root(original, args, kwargs), *_PACKAGES).digest_with(digest)
 
 
-def _created(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _bundle_with_gpuflow(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     path, *sizes = original(*args, **kwargs)
     plain = path.with_name("with-gpuflow.tar")  # in the SDK's temporary directory
     with gzip.open(path) as source, plain.open("wb") as target:
@@ -100,18 +103,18 @@ def _created(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def serialize(task: Any, context: Any) -> Any:
-    """The public `flyte.extras.serialize` cannot be called from the SDK's own event loop."""
+    """The public `flyte.extras.serialize` cannot be called from the SDK's event loop."""
     return _private(_SERDE, "get_proto_task")(task, context)
 
 
 def rename_pool(template: Any, task: Any, context: Any) -> None:
-    """A pool of reused containers is named by a hash of its pod, which has changed."""
+    """Recompute the name of a pool of reused containers. It is a hash of the pod, which gpuflow has changed."""
     template.ClearField("custom")
     _private(_SERDE, "add_reusable")(template, task.reusable, context.code_bundle, task.parent_env_name)
 
 
 def set_declaring_file(environment: Any, path: str) -> None:
-    """A relative `include=` starts there, and the SDK would take a subclass's file."""
+    """A relative `include=` is resolved from this file. By default, the SDK would use the subclass's file."""
     environment._declaring_file = path
 
 

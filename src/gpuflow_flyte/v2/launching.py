@@ -1,4 +1,4 @@
-"""What is made sure of at launch. A parent serializes its children in its own container, which is too late."""
+"""Validates tasks at launch. A parent serializes its children inside its container, which is too late to fail."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ _HOW_TO_FIX = "List `gpuflow @ URL` among its packages, or launch from a file wi
 
 
 def finish(template: Any, task: Any, context: Any, is_launch: bool) -> None:
-    """For each task that the SDK serializes."""
+    """Called for each task that the SDK serializes. Applies the placement, and at launch validates related tasks."""
     if hasattr(task, "planned"):
         pods.place(template, task, context)
     if not is_launch or in_flyte_task():
         return
     tasks = _with_dependencies(task)
-    planned = [each for each in tasks if hasattr(each, "planned")]
+    planned = [related for related in tasks if hasattr(related, "planned")]
     if not planned:
         return
-    internals.require_effect()
+    internals.require_wrappers()
     require_current_copy()
     for child in planned:
         _require_serializable(child, context)
@@ -37,8 +37,12 @@ def finish(template: Any, task: Any, context: Any, is_launch: bool) -> None:
 def _with_dependencies(task: Any) -> list[Any]:
     environments = [task.parent_env()] if task.parent_env and task.parent_env() else []
     for environment in environments:
-        environments += [each for each in environment.depends_on if all(each is not known for known in environments)]
-    return [task, *(each for environment in environments for each in getattr(environment, "tasks", {}).values())]
+        environments += [
+            dependency
+            for dependency in environment.depends_on
+            if all(dependency is not known for known in environments)
+        ]
+    return [task, *(related for environment in environments for related in getattr(environment, "tasks", {}).values())]
 
 
 def _require_serializable(task: Any, context: Any) -> None:
@@ -46,18 +50,17 @@ def _require_serializable(task: Any, context: Any) -> None:
         internals.serialize(task, dataclasses.replace(context, image_cache=None))
     except GpuflowError:
         raise
-    except Exception:  # noqa: BLE001  # the SDK's own errors are for it to raise, if the task is ever called
+    except Exception:  # noqa: BLE001  # the SDK raises these errors itself if the task is ever called
         return
 
 
 def _require_gpuflow_without_bundle(tasks: list[Any], planned: list[Any], is_pickled: bool) -> None:
-    if (
-        require_current_copy() and not is_pickled
-    ):  # `with_code_bundle` builds the copy into the image, with its snapshot
+    # `with_code_bundle` copies a vendored gpuflow and its snapshot into the image.
+    if require_current_copy() and not is_pickled:
         return
     origin = "a notebook" if is_pickled else '`copy_style="none"`'
     python_tasks = [task for task in tasks if hasattr(task, "func")]
-    # A pickled task holds its plan, and no module is imported again.
+    # A pickled task contains its plan, so no module is imported again.
     for task in planned if python_tasks and not is_pickled else ():
         if needed := task.planned.task.needed_in_task(plans_in_task=True):
             raise PlanError(
@@ -69,17 +72,17 @@ def _require_gpuflow_without_bundle(tasks: list[Any], planned: list[Any], is_pic
             continue
         if _is_known_to_lack_gpuflow(task.image):
             raise PlanError(
-                f"the image of `{task.name}` would lack gpuflow, and {origin} has no code bundle to carry it. "
+                f"the image of `{task.name}` would lack gpuflow, and {origin} has no code bundle to ship it in. "
                 f"{_HOW_TO_FIX}"
             )
         message = (
-            f"`{task.name}` needs gpuflow in its image, and gpuflow cannot tell whether it is there. {_HOW_TO_FIX}"
+            f"`{task.name}` needs gpuflow in its image, but gpuflow cannot tell whether it is there. {_HOW_TO_FIX}"
         )
         getattr(task, "planned", planned[0].planned).task.warn("gpuflow-may-be-missing", message)
 
 
 def _is_known_to_lack_gpuflow(image: flyte.Image) -> bool:
-    """The SDK's own base, with nothing but lists of packages and variables."""
+    """True for the SDK's default base image, if its layers only add package lists, variables and the user's code."""
     kinds = {type(layer).__name__ for layer in internals.layers_of(image)}
     is_stock = (image.base_image or "").partition(":")[0] == flyte.Image.from_debian_base().base_image.partition(":")[0]
     return is_stock and kinds <= {"PipPackages", "AptPackages", "Env", "WorkDir", "CodeBundleLayer"}

@@ -1,4 +1,4 @@
-"""A task's plan, from its spec and the SDK's own settings, and again for each override."""
+"""Plans a task from its spec and its Flyte settings, and plans it again for each override."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ from gpuflow.adapter import (
 
 from .images import image_for, workload_of
 
-_VENDORS = {"GPU": "nvidia", "AMD_GPU": "amd"}  # by the SDK's class of device
+_VENDORS = {"GPU": "nvidia", "AMD_GPU": "amd"}  # keyed by the SDK's device class
 _IMAGE_FIELDS = ("torch", "cuda", "python", "packages", "requirements", "image")
 
 
 class Planned(NamedTuple):
     task: TaskPlan
-    built: Environment  # what its image has, which an override cannot change
+    built: Environment  # what the task's image contains, which an override cannot change
     is_overridden: bool = False
 
 
@@ -60,7 +60,7 @@ def plan_with_image(
 
 
 def _containers_of(pod_spec: Any) -> dict[str, Any]:
-    """What tells a V1PodSpec's GPUs, as camelCase dicts."""
+    """The fields of a V1PodSpec that determine its GPUs, as camelCase dicts."""
 
     def plain(container: Any) -> dict[str, Any]:
         resources = container.resources.to_dict() if hasattr(container.resources, "to_dict") else container.resources
@@ -87,8 +87,8 @@ def _with_resources(workload: Workload, resources: flyte.Resources | None) -> Wo
         return dataclasses.replace(workload, request=GpuRequest(0) if is_zero else None, accelerator=None)
     if device.device_class not in _VENDORS:
         raise ConflictError(
-            f"`resources` asks for a {device.device_class} device, which is no GPU that gpuflow can check. Use the "
-            "SDK's own classes for this task."
+            f"`resources` asks for a {device.device_class} device, which is not a GPU that gpuflow can check. Use "
+            "the SDK's classes instead of gpuflow's for this task."
         )
     vendor = _VENDORS[device.device_class]
     request = GpuRequest(device.quantity, None if vendor == "nvidia" else vendor)  # a bare count names no vendor
@@ -97,7 +97,7 @@ def _with_resources(workload: Workload, resources: flyte.Resources | None) -> Wo
 
 
 def _require_agreement(task: TaskPlan, resources: flyte.Resources | None) -> None:
-    """Beside a spec, the GPU in `resources` may repeat its count, and give its model."""
+    """When there is a spec, `resources` may supply the GPU model, but its count and /dev/shm must match the spec."""
     if task.error or resources is None:
         return
     request, placement = task.workload.request, task.plan.placement
@@ -112,7 +112,7 @@ def changed_request(
 ) -> tuple[SpecLike, flyte.Resources | None]:
     """The spec and the resources after an override or a clone that gives `gpu` and `new`.
 
-    The SDK replaces all of `resources`, and the GPU and /dev/shm would go with them.
+    The SDK replaces `resources` as a whole, which would drop the GPU and /dev/shm.
     """
     changed: SpecLike = spec
     device = old.gpu if old else None
@@ -134,7 +134,7 @@ def changed_request(
 
 
 def overridden(planned: Planned, spec: SpecLike, resources: flyte.Resources | None) -> Planned:
-    """The task stays in its image."""
+    """Plan the task again for an override. The task keeps its image."""
     before, built = planned.task, planned.built
     workload = _with_resources(before.workload, resources)
     if workload.request is None and spec == before.spec:  # a key from the pod template stays
@@ -149,18 +149,18 @@ def overridden(planned: Planned, spec: SpecLike, resources: flyte.Resources | No
 
 
 def _in_built_image(task: TaskPlan, before: TaskPlan, built: Environment) -> TaskPlan:
-    """For GPUs that would get another image. The one that was built may run there too."""
+    """Handle an override whose GPUs would get a different image. The image already built may work on them too."""
     spec, needed = task.spec, task.plan.environment
-    is_same_list = needed.arch == built.arch and all(
+    has_same_image_fields = needed.arch == built.arch and all(
         getattr(spec, name) == getattr(before.spec, name) for name in _IMAGE_FIELDS
     )
-    is_open = not (built.torch or before.plan.expectation.torch)  # so only the installer knows what it took
-    if is_same_list and is_open and (before.spec.count or not built.index_url):
-        if not (needed.index_url == built.index_url or _range_runs(task, built)):
+    is_unpinned = not (built.torch or before.plan.expectation.torch)  # only the installer knows which torch it chose
+    if has_same_image_fields and is_unpinned and (before.spec.count or not built.index_url):
+        if not (needed.index_url == built.index_url or _torch_range_supports_gpus(task, built)):
             task.warn(
                 "torch-may-not-run",
-                f"Its image was built for other GPUs, and these need {_described(needed)}. If the check stops it, "
-                "make a second environment with `clone_with(name, gpu=...)`.",
+                f"The task's image was built for other GPUs, but the override's GPUs need {_described(needed)}. If the "
+                "check stops the task, make a second environment with `clone_with(name, gpu=...)`.",
             )
         return task
     if built.torch and built.installs and (needed.torch or needed.index_url or not needed.installs):
@@ -168,14 +168,14 @@ def _in_built_image(task: TaskPlan, before: TaskPlan, built: Environment) -> Tas
         task = before.changed(spec.replace(cuda=built.cuda, torch=torch), task.workload)
     if task.error or _contents(task.plan.environment) != _contents(built):
         raise ConflictError(
-            f"an override cannot change the image, which has {_described(built)}, and this spec needs "
+            f"an override cannot change the image, which has {_described(built)}, but this override needs "
             f"{_described(needed)}. Make a second environment with `clone_with(name, gpu=...)`."
         )
     return dataclasses.replace(task, spec=spec)
 
 
-def _range_runs(task: TaskPlan, built: Environment) -> bool:
-    """Whether torch has a build for the task's GPUs with the CUDA that the image's range was made for."""
+def _torch_range_supports_gpus(task: TaskPlan, built: Environment) -> bool:
+    """Whether torch has a build for the task's GPUs with the CUDA version that the image's torch range targets."""
     if not (built.index_url and built.cuda and task.plan.expectation.vendor == "nvidia"):
         return False
     workload = dataclasses.replace(task.workload, pip=(), requirements=Workload.read_file(None))

@@ -1,7 +1,7 @@
-"""A task's pod.
+"""Builds a task's pod.
 
-The placement is applied last, to the message that the SDK has serialized. So no override and no template can drop
-it, and a parent task needs no kubernetes client.
+The placement is applied last, to the message that the SDK has serialized. That way no override or template can drop
+it, and a parent task does not need the kubernetes client.
 """
 
 from __future__ import annotations
@@ -31,16 +31,17 @@ def place(template: Any, task: Any, context: Any) -> None:
     planned, plan = task.planned.task, task.planned.task.plan
     if planned.error:
         raise PlanError(f"cannot plan `{task.name}`: {planned.error}")
-    hides_check = task.planned.is_overridden and not plan.has_check  # the container loads the original task
-    if not (planned.needs_pod or hides_check):
+    # The container loads the original task, so the pod has to turn off that task's check.
+    disables_check = task.planned.is_overridden and not plan.has_check
+    if not (planned.needs_pod or disables_check):
         return
     primary, pod = template.config.get(_PRIMARY_KEY, "primary"), _pod_of(template)
     _require_agreement(_container(pod, primary), task, plan)
     template_name = template.metadata.pod_template_name
     placement = planned.placement_in(pod, is_launch=not _previewing.get(), template_name=template_name)
-    if hides_check:
+    if disables_check:
         placement = dataclasses.replace(placement, env={**placement.env, **planned.expectation_variable})
-    has_shm = template.extended_resources.HasField("shared_memory")  # the backend mounts that, in the spec's size
+    has_shm = template.extended_resources.HasField("shared_memory")  # the backend mounts it, with the spec's size
     if has_shm:
         placement = dataclasses.replace(placement, shm=None)
     if fields := planned.accelerator_beside(pod["spec"]):
@@ -59,20 +60,20 @@ def place(template: Any, task: Any, context: Any) -> None:
 
 
 def _container(pod: dict[str, Any], name: str) -> Any:
-    return next(each for each in pod["spec"]["containers"] if each["name"] == name)
+    return next(container for container in pod["spec"]["containers"] if container["name"] == name)
 
 
 def _pod_of(template: Any) -> dict[str, Any]:
     if template.HasField("k8s_pod"):
         return {"metadata": MessageToDict(template.k8s_pod.metadata), "spec": MessageToDict(template.k8s_pod.pod_spec)}
-    own, name_of = template.container, tasks_pb2.Resources.ResourceName.Name
-    sides = {"requests": own.resources.requests, "limits": own.resources.limits}
+    container, name_of = template.container, tasks_pb2.Resources.ResourceName.Name
+    sides = {"requests": container.resources.requests, "limits": container.resources.limits}
     fields = {
         "name": "primary",
-        "image": own.image,
-        "command": list(own.command),
-        "args": list(own.args),
-        "env": [{"name": pair.key, "value": pair.value} for pair in own.env],
+        "image": container.image,
+        "command": list(container.command),
+        "args": list(container.args),
+        "env": [{"name": pair.key, "value": pair.value} for pair in container.env],
         "resources": {
             side: {name_of(entry.name).lower().replace("_", "-"): entry.value for entry in entries}
             for side, entries in sides.items()
@@ -88,21 +89,25 @@ def _require_agreement(container: dict[str, Any], task: Any, plan: Plan) -> None
         if count is not None and parse_quantity(count) != plan.placement.gpu_count:
             raise count_conflict("the GPU in the pod template", f"gpu: {count}", plan.placement.gpu_request)
     built = task.planned.built
-    own = getattr(getattr(task.pod_template, "pod_spec", None), "containers", None) or []
-    image = next((each.image for each in own if each.name == container["name"]), None)
+    user_containers = getattr(getattr(task.pod_template, "pod_spec", None), "containers", None) or []
+    image = next(
+        (user_container.image for user_container in user_containers if user_container.name == container["name"]), None
+    )
     if image and (built.installs or built.image not in (None, image)):
-        raise conflict("the image (a pod template's wins)", image, built.image or "one that gpuflow builds")
+        raise conflict(
+            "the pod template's image, which takes precedence,", image, built.image or "one that gpuflow builds"
+        )
     environment = task.parent_env() if task.parent_env else None
     if isinstance(task, GpuContainerTask) and environment and environment.resources and not task.resources:
-        message = "The SDK ignores the `resources` of a container task's environment. Give them to the task."
+        message = "The SDK ignores the `resources` of a container task's environment. Set them on the task."
         task.planned.task.warn("resources-ignored", message)
 
 
 def preview_pod(task: Any) -> dict[str, Any]:
     """The pod that the SDK serializes for a task, as camelCase dicts. No image is built or looked up."""
-    environment, task = task.parent_env, copy.copy(task)  # which leaves that out in flyte 2.6
+    environment, task = task.parent_env, copy.copy(task)  # in flyte 2.6, the copy loses `parent_env`
     task.parent_env, task.parent_env_name = environment, task.parent_env_name or "preview"
-    task.interface = dataclasses.replace(task.interface, inputs={})  # or the SDK would upload their defaults
+    task.interface = dataclasses.replace(task.interface, inputs={})  # otherwise the SDK uploads the input defaults
     source, root = Path(task.source_file or "-").resolve(), Path.cwd()
     context = SerializationContext(version="preview", root_dir=root if source.is_relative_to(root) else source.parent)
     token = _previewing.set(True)

@@ -1,4 +1,4 @@
-"""A Python task of any of the SDK's classes, with a plan and the check."""
+"""Adds a plan and the GPU check to a Python task of any of the SDK's task classes."""
 
 from __future__ import annotations
 
@@ -17,21 +17,21 @@ _TYPES_THAT_LOSE_THE_GPU = ("spark", "databricks")  # their backend copies neith
 
 
 class GpuTask:
-    """Mixed into the task's own class, which its plug-in decides."""
+    """A mixin for the task's class, which depends on the task's plug-in."""
 
     planned: planning.Planned
     plain_class: type
 
     async def execute(self, *args: Any, **kwargs: Any) -> Any:
-        # Not around the function, which `Elastic` runs in each worker.
+        # Wrap `execute` and not the function, because `Elastic` runs the function in each worker.
         body = partial(super().execute, *args, **kwargs)  # type: ignore[misc]
         return await run_checked(body, self.planned.task.plan.expectation, self.report, self.name)  # type: ignore[attr-defined]
 
     def override(self, *, gpu: SpecLike | None = None, **keywords: Any) -> Any:
-        plain = _as(self.plain_class, self)
+        plain = _copy_as(self.plain_class, self)
         is_reused = (keywords.get("reusable") or plain.reusable) not in (None, "off")
         if gpu is not None and is_reused:
-            raise ConflictError('a reused container keeps its GPU. Give `reusable="off"` beside `gpu=`.')
+            raise ConflictError('a reused container keeps its GPU. Pass `reusable="off"` along with `gpu=`.')
         changed = plain.override(**keywords)
         spec, changed.resources = planning.changed_request(
             self.planned.task.spec, plain.resources, gpu, keywords.get("resources")
@@ -52,16 +52,16 @@ class GpuTask:
 def with_plan(task: Any, planned: planning.Planned) -> Any:
     if planned.task.needs_pod and task.task_type in _TYPES_THAT_LOSE_THE_GPU:
         raise ConflictError(
-            f"`{task.name}` is a task of the type `{task.task_type}`, whose backend would lose the pod's GPU. Use "
-            "the SDK's own environment, and ask for the GPU as that plug-in says."
+            f"`{task.name}` has the task type `{task.task_type}`, whose backend would drop the pod's GPU. Use "
+            "`flyte.TaskEnvironment`, and request the GPU as that plug-in documents."
         )
     planned.task.warn_of_process_count(task.plugin_config)
-    task = _as(_gpu_class(task.__class__), task)
+    task = _copy_as(_gpu_class(task.__class__), task)
     task.planned = planned
     return task
 
 
-def _as(kind: type, task: Any) -> Any:
+def _copy_as(kind: type, task: Any) -> Any:
     other: Any = object.__new__(kind)
     vars(other).update(vars(task))
     return other
