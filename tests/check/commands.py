@@ -1,4 +1,4 @@
-"""Broken environments, and commands that do or do not fix them for themselves.
+"""Broken environments, and commands that do or do not fix them.
 
 In a command or a file, `@FIX` is the variable assignment that fixes the environment, and `@NAME` and `@VALUE` are its parts.
 """
@@ -14,7 +14,7 @@ from tests.support import frameworks
 from tests.support.compiler import compile_library, compile_program
 from tests.support.machine import A100, FIRST_UUID, IN_POD, T4, V100
 
-# The oracle. It imports a GPU library and uses the driver as a real job would, and knows nothing of gpuflow.
+# The reference job. It imports a GPU library and uses the driver as a real job would, without using gpuflow.
 JOB = """
 import ctypes, os, sys
 library = __import__("torch" if os.environ.get("JOB_TORCH") else "xgboost")
@@ -128,7 +128,7 @@ def set_up(machine, broken, command, files=None):
     """Write the files, and return the command as a list."""
     frameworks.importable(machine, "xgboost")
 
-    def filled(text):
+    def substitute(text):
         return text.replace("@FIX", "@NAME=@VALUE").replace("@NAME", broken.name).replace("@VALUE", broken.value)
 
     for name, text in {"job.py": JOB, "env.sh": "export @FIX\n", **(files or {})}.items():
@@ -137,9 +137,9 @@ def set_up(machine, broken, command, files=None):
         if callable(text):
             text(path, broken)
         else:
-            path.write_text(filled(text))
+            path.write_text(substitute(text))
             path.chmod(0o755)
-    return shlex.split(filled(command))
+    return shlex.split(substitute(command))
 
 
 def c_program(before="", library='"libcuda.so.1"'):

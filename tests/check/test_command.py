@@ -1,4 +1,4 @@
-"""`python -m gpuflow.check`: its output, its switches, and the command that follows."""
+"""`python -m gpuflow.check`: its output, its environment variables, and running a command after it."""
 
 import json
 import os
@@ -40,7 +40,7 @@ def test_the_command_does_not_inherit_an_ignored_sigpipe(machine):
     assert not int(done.stdout.split()[1], 16) & 1 << 12
 
 
-def test_a_fault_keeps_the_command_from_running_and_becomes_the_termination_message(machine):
+def test_a_fault_stops_the_command_and_becomes_the_termination_message(machine):
     done = machine.stub().file("/dev/termination-log").cli("--", "echo", "ran")
     assert (done.returncode, done.stdout) == (78, "")
     assert "error[stub-libcuda]" in (machine.root / "files/dev/termination-log").read_text()
@@ -53,25 +53,25 @@ def test_a_missing_command_exits_as_a_shell_would(machine):
 
 
 @pytest.mark.parametrize(
-    ("variables", "status", "said"),
+    ("variables", "status", "message"),
     [
         ({"GPUFLOW_CHECK": "warn"}, 0, "error[no-gpu-found]"),
         ({"GPUFLOW_CHECK": "off"}, 0, "check is off"),
         ({"GPUFLOW_CHECK": "strict"}, 78, "error[no-gpu-found]"),
-        ({"GPUFLOW_CHECK": "false"}, 0, "`false` is not strict, warn or off"),
+        ({"GPUFLOW_CHECK": "false"}, 0, "`false` is not strict, pedantic, warn or off"),
         ({"GPUFLOW_IGNORE": "wrong-gpu, no-gpu-found"}, 0, "ignored: no-gpu-found"),
         ({"GPUFLOW_IGNORE": "wrong-gpu"}, 78, "error[no-gpu-found]"),
-        ({"GPUFLOW_EXPECT": "{oops"}, 0, "GPUFLOW_EXPECT: it cannot be read"),
+        ({"GPUFLOW_EXPECT": "{oops"}, 0, "GPUFLOW_EXPECT: the value is invalid"),
         ({"GPUFLOW_EXPECT": '{"schema": 2}'}, 0, "upgrade gpuflow"),
-        ({"GPUFLOW_EXPECT": '{"count": "two"}'}, 0, "GPUFLOW_EXPECT: it cannot be read"),
+        ({"GPUFLOW_EXPECT": '{"count": "two"}'}, 0, "GPUFLOW_EXPECT: the value is invalid"),
         ({"GPUFLOW_EXPECT": '{"count": 0}'}, 0, "no GPU is needed"),
         ({"GPUFLOW_CHECK_TIMEOUT": "soon"}, 78, "`soon` is not a number"),
     ],
 )
-def test_switches(variables, status, said, machine):
+def test_switches(variables, status, message, machine):
     done = machine.set(**variables).cli()
     assert (done.returncode, done.stderr) == (status, "")
-    assert said in done.stdout
+    assert message in done.stdout
 
 
 def test_without_a_count_any_number_of_gpus_will_do(machine):
@@ -81,7 +81,7 @@ def test_without_a_count_any_number_of_gpus_will_do(machine):
 
 
 @pytest.mark.parametrize("arguments", ["B200 --torch 2.6", "B200 --site eks", "--torch 2.6.0 --cuda 12.8"])
-def test_what_the_planner_would_refuse_is_judged_as_it_is_installed(arguments, machine):
+def test_a_spec_that_the_planner_would_refuse_is_checked_against_what_is_installed(arguments, machine):
     frameworks.torch(machine.driver(B200).set(FAKE_CUDA=12080), "2.6.0a0+ngc", "12.8", "sm_90 sm_100")
     assert machine.cli(*arguments.split()).returncode == 0
 
@@ -93,7 +93,7 @@ def test_without_the_hosts_facts_nothing_is_an_error():
     assert check.run(check.Expectation(count=2), facts=facts).exit_code == 0
 
 
-def test_the_report_holds_no_variable_outside_the_list(machine):
+def test_the_report_contains_only_allowlisted_variables(machine):
     machine.driver().set(
         AWS_SECRET_ACCESS_KEY="s3cret", CUDA_TOKEN="s3cret", METAFLOW_CODE_URL="s3cret", CUDA_VISIBLE_DEVICES=""
     )
@@ -102,7 +102,7 @@ def test_the_report_holds_no_variable_outside_the_list(machine):
     assert set(machine.check()["facts"]["host"]["env"]) == {"CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"}
 
 
-def test_other_peoples_text_stays_text(machine):
+def test_untrusted_text_is_escaped(machine):
     machine.driver("<script>alert(1)</script>,75,15360").set(CUDA_VISIBLE_DEVICES="\x1b[2J<img src=x>\udcff")
     page = machine.cli("--html").stdout
     assert "&lt;img src=x&gt;" in page
@@ -157,7 +157,7 @@ def test_the_checking_process_never_loads_the_driver(machine):
 def test_another_user_without_a_home_on_a_read_only_root(machine):
     if machine.run("unshare", "--mount", "true").returncode or not Path("/usr/bin/python3").exists():
         pytest.skip("needs a mount namespace and the system's Python")
-    # Mounted where that user can reach them, in a namespace that ends with the command.
+    # Mount the directories where that user can read them, in a namespace that ends with the command.
     script = f"""
         mount -t tmpfs none /mnt; mkdir /mnt/machine /mnt/src
         mount -o bind,ro {machine.root} /mnt/machine; mount -o bind,ro {SOURCE_ROOT} /mnt/src

@@ -1,5 +1,8 @@
-"""The stop rule, in front of commands. One that succeeds alone succeeds behind the check, and one that imports a GPU
-library that cannot use the GPU is stopped, however it is spelt."""
+"""When the check stops a command.
+
+A command that succeeds without the check must also succeed with it. A command that imports a GPU library which cannot
+use the GPU must be stopped, however the command is written.
+"""
 
 import itertools
 import json
@@ -33,8 +36,8 @@ def assert_runs_with_a_warning(machine, way, command, code, spec=1):
     return done
 
 
-def assert_stops(machine, way, command, code, spec=1, status=78, **how):
-    done = machine.run(*behind_the_check(machine, way, command, spec, **how))
+def assert_stops(machine, way, command, code, spec=1, status=78, **options):
+    done = machine.run(*behind_the_check(machine, way, command, spec, **options))
     assert (done.returncode, done.stdout) == (status, ""), done.stderr
     assert f"error[{code}]" in done.stderr.rpartition("gpuflow: check failed")[2]
     return done
@@ -52,13 +55,13 @@ def test_a_command_that_fixes_its_own_environment_runs(name, way, machine):
     assert machine.run("sh", "-c", 'exec "$@"', "sh", *command).stdout == "ran\n"
 
 
-def test_a_torch_that_finds_the_driver_by_its_runpath_is_sound(machine):
+def test_a_torch_that_finds_the_driver_by_its_runpath_passes(machine):
     commands.torch_with_runpath(machine)
     done = machine.prestep("python", "-c", commands.LOADS_TORCH, spec=TORCH)
     assert (done.stdout, done.stderr[:11]) == ("ran\n", "gpuflow: ok")
 
 
-SPELLINGS = {
+INVOCATIONS = {
     "python": "python job.py",
     "bash -c": "bash -c 'python job.py && echo after'",
     "a script": "./run.sh",
@@ -77,11 +80,13 @@ STOPPED = [
 
 
 @pytest.mark.parametrize("way", QUICK_WAYS)
-@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("invocation", INVOCATIONS)
 @pytest.mark.parametrize("prepare", STOPPED)
-def test_a_fault_that_is_still_there_stops_the_import(prepare, spelling, way, machine):
+def test_a_fault_that_is_still_there_stops_the_import(prepare, invocation, way, machine):
     broken = prepare(machine)
-    command = set_up(machine, broken, SPELLINGS[spelling], {"run.sh": "#!/bin/sh\nset -e\npython job.py\necho after"})
+    command = set_up(
+        machine, broken, INVOCATIONS[invocation], {"run.sh": "#!/bin/sh\nset -e\npython job.py\necho after"}
+    )
     assert ", at `import " in assert_stops(machine, way, command, broken.code, broken.spec).stderr
 
 
@@ -96,14 +101,14 @@ IN_A_VENV = {
 
 @pytest.mark.parametrize("entry", IN_A_VENV)
 @pytest.mark.parametrize("outside", ["no torch", "a good one", "a CPU build"])
-def test_the_torch_that_counts_is_that_of_the_jobs_own_environment(outside, entry, machine, tmp_path):
-    first = {"no torch": None, "a good one": frameworks.torch, "a CPU build": frameworks.cpu_torch}[outside]
-    own = frameworks.torch if outside == "a CPU build" else frameworks.cpu_torch
-    on_path, venv = (environment_with(tmp_path / name, install) for name, install in (("a", first), ("b", own)))
+def test_the_torch_in_the_jobs_environment_decides_the_outcome(outside, entry, machine, tmp_path):
+    install_on_path = {"no torch": None, "a good one": frameworks.torch, "a CPU build": frameworks.cpu_torch}[outside]
+    install_in_venv = frameworks.torch if outside == "a CPU build" else frameworks.cpu_torch
+    on_path, venv = environment_with(tmp_path / "a", install_on_path), environment_with(tmp_path / "b", install_in_venv)
     machine.driver().set(PATH=f"{on_path}/bin:/usr/bin:/bin")
-    if outside != "a good one":  # a job that looks sound does not get a PYTHONPATH that it did not have
+    if outside != "a good one":  # if PYTHONPATH is unset, the check does not set it for a healthy job
         machine.unset("PYTHONPATH")
-    if own is frameworks.torch:
+    if install_in_venv is frameworks.torch:
         done = assert_runs_with_a_warning(machine, "dash", IN_A_VENV[entry](venv), "cpu-only-build", TORCH)
         assert re.search(r"\ngpuflow: ok on \S+ at `import torch`: .* torch 2.6.0\+cu124\n$", done.stderr)
     else:
@@ -122,7 +127,7 @@ def test_micromamba_run(way, machine, tmp_path):
     assert_runs_with_a_warning(machine, way, command, broken.code)
 
 
-def _beside(*modules):
+def _cpu_torch_with(*modules):
     return lambda machine: frameworks.importable(frameworks.cpu_torch(machine.driver()), "torch", *modules)
 
 
@@ -131,7 +136,7 @@ def _scenario(name):
     return scenario.prepare, scenario.found, scenario.spec
 
 
-def _listing(*packages):
+def _spec_with_packages(*packages):
     return GpuSpec(packages=packages)
 
 
@@ -143,16 +148,31 @@ def _egl(machine):
     return machine.nodes().nvml().set(NVIDIA_DRIVER_CAPABILITIES="graphics,utility", **IN_POD)
 
 
-# What the machine has, the warning, the spec, and what the job imports.
+# Each value is the machine's set-up, the expected warning, the spec, and the modules that the job imports.
 UNUSED = {
     "torchcodec": (*_scenario("torchcodec for another torch"), "torch"),
     "flash-attn": (*_scenario("flash-attn for the old C++ ABI"), "torch"),
     "an old torchaudio": (_companion, "companion-mismatch", stack_scenarios.listing("torchaudio"), "torch"),
     "both onnxruntimes": (*_scenario("onnxruntime over onnxruntime-gpu, beside torch"), "torch,onnxruntime"),
-    "torch beside xgboost": (_beside(), "cpu-only-build", _listing("torch==2.6.0", "xgboost"), "torch,xgboost"),
-    "torch+cpu beside CuPy": (_beside(), "cpu-only-build", _listing("torch==2.6.0+cpu", "cupy-cuda12x"), "torch"),
-    "torch beside llama.cpp": (_beside(), "cpu-only-build", _listing("torch", "llama-cpp-python"), "torch,llama_cpp"),
-    "a framework that is named and not imported": (_beside(), "cpu-only-build", TORCH, "xgboost"),
+    "torch beside xgboost": (
+        _cpu_torch_with(),
+        "cpu-only-build",
+        _spec_with_packages("torch==2.6.0", "xgboost"),
+        "torch,xgboost",
+    ),
+    "torch+cpu beside CuPy": (
+        _cpu_torch_with(),
+        "cpu-only-build",
+        _spec_with_packages("torch==2.6.0+cpu", "cupy-cuda12x"),
+        "torch",
+    ),
+    "torch beside llama.cpp": (
+        _cpu_torch_with(),
+        "cpu-only-build",
+        _spec_with_packages("torch", "llama-cpp-python"),
+        "torch,llama_cpp",
+    ),
+    "a framework that is named and not imported": (_cpu_torch_with(), "cpu-only-build", TORCH, "xgboost"),
     "a framework that is missing": (lambda machine: machine.driver(), "framework-missing", TORCH, "xgboost"),
     "NCCL's interface": (*_scenario("an interface that is not there"), "xgboost"),
     "NCCL's transport": (*_scenario("a port that is not there, and no other transport"), "xgboost"),
@@ -186,33 +206,39 @@ def test_without_compute_a_gpu_library_is_stopped(machine):
 
 @pytest.mark.parametrize("packages", [["torch"], ["vllm==0.8.5"], ["torch==2.6.0", "torchvision", "numba"]], ids=str)
 def test_the_only_gpu_library_that_is_listed_is_the_tasks_framework(packages, machine):
-    assert_stops(_beside()(machine), "dash", ["python", "-c", "import torch"], "cpu-only-build", _listing(*packages))
+    assert_stops(
+        _cpu_torch_with()(machine),
+        "dash",
+        ["python", "-c", "import torch"],
+        "cpu-only-build",
+        _spec_with_packages(*packages),
+    )
 
 
-@pytest.mark.parametrize("fault", [lambda machine: machine, Machine.stub], ids=["sound", "stubs"])
+@pytest.mark.parametrize("fault", [lambda machine: machine, Machine.stub], ids=["healthy", "stubs"])
 @pytest.mark.parametrize("mask", ["", "-1"])
 def test_a_helper_that_the_job_hides_the_gpus_from_runs(mask, fault, machine):
     command = ["env", f"CUDA_VISIBLE_DEVICES={mask}", "python", "-c", "import torch; print('ran')"]
-    done = assert_runs_with_a_warning(fault(_beside()(machine)), "dash", command, "cpu-only-build", TORCH)
-    assert "it has chosen the GPUs of this process itself" in done.stderr
+    done = assert_runs_with_a_warning(fault(_cpu_torch_with()(machine)), "dash", command, "cpu-only-build", TORCH)
+    assert "the job itself chose which GPUs this process sees" in done.stderr
 
 
-def test_a_wrong_mask_of_the_jobs_own_is_named(machine):
+def test_a_wrong_mask_that_the_job_sets_is_reported(machine):
     frameworks.importable(frameworks.torch(machine.driver()), "torch")
     command = ["sh", "-c", "CUDA_VISIBLE_DEVICES=3 python -c 'import torch; print(\"ran\")'"]
     assert_runs_with_a_warning(machine, "dash", command, "visible-devices-wrong", TORCH)
 
 
 @pytest.mark.parametrize("variable", ["NVIDIA_VISIBLE_DEVICES=all", "HIP_VISIBLE_DEVICES=0"])
-def test_a_variable_that_cuda_does_not_read_is_no_mask_of_the_jobs(variable, machine):
+def test_a_variable_that_cuda_does_not_read_is_not_treated_as_a_mask(variable, machine):
     broken = commands.empty_mask(machine)
     assert_stops(machine, "dash", set_up(machine, broken, f"env {variable} python job.py"), broken.code)
 
 
-def test_a_launcher_that_hides_the_gpus_from_itself_does_not_spare_its_workers(machine):
+def test_workers_are_checked_even_if_their_launcher_hides_the_gpus_from_itself(machine):
     launcher = "import os, torch; exit(os.system('CUDA_VISIBLE_DEVICES=0 python -c \"import torch\"') >> 8)"
     command = ["env", "CUDA_VISIBLE_DEVICES=", "python", "-c", launcher]
-    assert_stops(_beside()(machine), "dash", command, "cpu-only-build", TORCH)
+    assert_stops(_cpu_torch_with()(machine), "dash", command, "cpu-only-build", TORCH)
 
 
 def test_a_module_whose_name_is_ambiguous_counts_by_its_distribution(machine):
@@ -220,9 +246,9 @@ def test_a_module_whose_name_is_ambiguous_counts_by_its_distribution(machine):
     assert_stops(machine, "dash", ["python", "-c", "import onnxruntime"], "driver-capabilities-missing")
 
 
-def test_a_mask_that_chooses_a_gpu_excuses_nothing(machine):
+def test_a_mask_that_selects_a_gpu_does_not_prevent_a_stop(machine):
     command = ["env", "CUDA_VISIBLE_DEVICES=0", "python", "-c", "import torch"]
-    assert_stops(_beside()(machine), "dash", command, "cpu-only-build", TORCH)
+    assert_stops(_cpu_torch_with()(machine), "dash", command, "cpu-only-build", TORCH)
 
 
 def test_a_library_path_that_the_job_breaks_stops_its_framework(machine):
@@ -283,7 +309,7 @@ _wrappers = st.lists(st.sampled_from(WRAPPERS), max_size=2)
     outer=_wrappers,
     way=st.sampled_from(LOCAL_WAYS),
 )
-def test_behind_any_wrappers_only_the_fix_decides(prepare, inner, fix, outer, way, tmp_path):
+def test_the_outcome_depends_on_the_fix_and_not_on_the_wrappers(prepare, inner, fix, outer, way, tmp_path):
     os.chdir(tempfile.mkdtemp(dir=tmp_path))
     machine = Machine(Path(tempfile.mkdtemp(dir=tmp_path)))
     broken = prepare(machine)
@@ -309,7 +335,7 @@ def test_behind_any_wrappers_only_the_fix_decides(prepare, inner, fix, outer, wa
         (lambda machine: machine.driver(T4, T4).health("prohibited").set(**IN_POD), "gpu-occupied", 75),
     ],
 )
-def test_what_no_job_can_undo_stops_it_before_it_starts(prepare, code, status, way, machine):
+def test_a_fault_that_the_job_cannot_fix_stops_it_before_it_starts(prepare, code, status, way, machine):
     assert_stops(prepare(machine), way, ["sh", "-c", "echo ran"], code, spec=2, status=status)
 
 
@@ -320,8 +346,10 @@ def test_pedantic_stops_on_every_error_up_front(prepare, machine):
     assert_stops(machine, "dash", ["echo", "ran"], broken.code, spec)
 
 
-def test_in_warn_mode_the_import_is_reported_and_goes_on(machine):
-    done = _beside()(machine).prestep("python", "-c", "import torch; print('ran')", spec=TORCH.replace(check="warn"))
+def test_in_warn_mode_the_import_is_reported_and_the_job_continues(machine):
+    done = _cpu_torch_with()(machine).prestep(
+        "python", "-c", "import torch; print('ran')", spec=TORCH.replace(check="warn")
+    )
     assert done.stdout == "ran\n"
     assert re.search(r"gpuflow: warning on \S+ at `import torch`: cpu-only-build", done.stderr)
 
@@ -333,7 +361,7 @@ def test_a_stop_at_the_import_is_the_last_output_and_the_termination_message(way
     broken = commands.stub(machine.file("/dev/termination-log"))
     command = set_up(machine, broken, "python -c \"import sys; sys.stderr.write('starting '); import job\"")
     done = assert_stops(machine, way, command, broken.code, check_from=check_from)
-    assert "Left for the import of a GPU library: stub-libcuda" in done.stderr
+    assert "Deferred until a GPU library is imported: stub-libcuda" in done.stderr
     assert (machine.root / "files/dev/termination-log").read_text() + "\n" == done.stderr.partition("starting ")[2]
     assert cli("explain", input=done.stderr).stdout.startswith("error[stub-libcuda]")
 
@@ -344,7 +372,7 @@ def test_a_jobs_own_error_is_its_last_line_and_is_not_blamed_on_a_warning(machin
     assert (machine.root / "files/dev/termination-log").read_text() == ""
 
 
-def test_a_job_that_mends_its_torch_after_a_failed_import_leaves_no_termination_message(machine):
+def test_a_job_that_fixes_its_torch_after_a_failed_import_leaves_no_termination_message(machine):
     broken = commands.cpu_torch(machine.file("/dev/termination-log"))
     script = "python -c 'import torch' || cp -r @VALUE/* ${PYTHONPATH##*:}; python job.py"
     done = machine.prestep(*set_up(machine, broken, shlex.join(["sh", "-c", script])), spec=TORCH)
@@ -359,7 +387,7 @@ def test_a_check_inside_a_checked_job_does_not_inherit_its_count(way, machine):
     assert (done.stdout, done.stderr.count("gpuflow: ok")) == ("ran\n", 2)
 
 
-def test_an_error_that_stops_the_start_stands_beside_one_that_would_not(machine):
+def test_a_deferred_error_is_reported_along_with_one_that_stops_the_job(machine):
     done = frameworks.cpu_torch(machine.broken_node()).cli("--framework", "torch", "--", "sh", "-c", ":")
     assert (done.returncode, "warning[cpu-only-build]" in done.stderr) == (75, True)
 
@@ -382,12 +410,12 @@ def test_the_first_report_replays(machine):
         (lambda machine: machine.file("/dev/dxg"), "amd", "warning .*not checked: the GPUs.*"),
     ],
 )
-def test_the_headline_never_says_a_bare_ok_for_what_was_not_seen(prepare, spec, headline, machine):
+def test_the_headline_is_never_a_bare_ok_if_something_was_not_checked(prepare, spec, headline, machine):
     assert re.fullmatch(f"gpuflow: {headline}", prepare(machine).prestep("true", spec=spec).stderr.splitlines()[0])
 
 
 @pytest.mark.parametrize(
-    ("on_path", "in_own", "status"),
+    ("on_path", "in_tool", "status"),
     [
         (frameworks.torch, None, 0),
         (frameworks.torch, frameworks.cpu_torch, 0),
@@ -396,36 +424,36 @@ def test_the_headline_never_says_a_bare_ok_for_what_was_not_seen(prepare, spec, 
         (None, None, 78),
     ],
 )
-def test_as_a_tool_it_judges_the_python_on_path_or_its_own_if_only_that_has_the_framework(
-    on_path, in_own, status, machine, tmp_path
+def test_the_tool_checks_the_python_on_path_unless_only_its_own_has_the_framework(
+    on_path, in_tool, status, machine, tmp_path
 ):
     venv = environment_with(tmp_path / "job", on_path)
-    own = environment_with(tmp_path / "tool", in_own, with_gpuflow=True)
+    tool_venv = environment_with(tmp_path / "tool", in_tool, with_gpuflow=True)
     machine.driver().set(PATH=f"{venv}/bin:/usr/bin:/bin").unset("PYTHONPATH")
     Path("signal.py").write_text("raise SystemExit")
-    tool = [own / "bin/python", "-I", "-m"]
+    tool = [tool_venv / "bin/python", "-I", "-m"]
     done = machine.run(*tool, "gpuflow", "check", "--framework", "torch", "--json")
-    judged = own if in_own and not on_path else venv
-    assert (done.returncode, json.loads(done.stdout)["facts"]["host"]["python"]) == (status, f"{judged}/bin/python")
+    checked = tool_venv if in_tool and not on_path else venv
+    assert (done.returncode, json.loads(done.stdout)["facts"]["host"]["python"]) == (status, f"{checked}/bin/python")
     as_module = machine.run(*tool, "gpuflow.check", "--json")
-    assert json.loads(as_module.stdout)["facts"]["host"]["python"] == f"{own}/bin/python"
+    assert json.loads(as_module.stdout)["facts"]["host"]["python"] == f"{tool_venv}/bin/python"
 
 
-def test_if_the_python_on_path_gives_no_answer_no_other_is_judged_in_its_place(machine):
+def test_if_the_python_on_path_gives_no_answer_no_other_is_checked_instead(machine):
     Path("python").symlink_to(shutil.which("false"))
     done = machine.driver().set(PATH=Path.cwd()).run(sys.executable, "-m", "gpuflow", "check", "--framework", "torch")
-    assert (done.returncode, "no framework was judged" in done.stdout) == (0, True)
+    assert (done.returncode, "no framework was checked" in done.stdout) == (0, True)
     assert done.stdout.startswith("gpuflow: warning")
 
 
-def test_the_first_look_is_at_the_python_of_a_scripts_first_line(machine, tmp_path):
+def test_the_initial_check_uses_the_python_in_a_scripts_shebang(machine, tmp_path):
     venv = environment_with(tmp_path / "job", frameworks.torch)
     done = machine.driver().prestep(_file(f"#!{venv}/bin/python\nimport torch"), spec=TORCH)
     assert re.fullmatch(r"gpuflow: ok .*, torch 2.6.0\+cu124\n", done.stderr)
 
 
 @pytest.mark.parametrize(
-    ("inherited", "script", "status", "is_named"),
+    ("inherited", "script", "status", "is_reported"),
     [
         ("cpu", "", 78, True),
         ("cpu", "unset JAX_PLATFORMS;", 0, True),
@@ -433,10 +461,10 @@ def test_the_first_look_is_at_the_python_of_a_scripts_first_line(machine, tmp_pa
         ("", "", 0, False),
     ],
 )
-def test_jax_platforms_stops_only_a_job_that_inherited_it(inherited, script, status, is_named, machine):
+def test_jax_platforms_stops_only_a_job_that_inherited_it(inherited, script, status, is_reported, machine):
     frameworks.importable(stack_scenarios.cuda_jax(machine), "jax").set(JAX_PLATFORMS=inherited)
     done = machine.prestep("sh", "-c", f"{script} python -c 'import jax'", spec=stack_scenarios.JAX)
-    assert (done.returncode, "JAX_PLATFORMS=cpu keeps JAX off the GPU" in done.stderr) == (status, is_named)
+    assert (done.returncode, "JAX_PLATFORMS=cpu keeps JAX off the GPU" in done.stderr) == (status, is_reported)
 
 
 def test_a_plain_onnxruntime_is_stopped_only_as_the_tasks_framework(machine):

@@ -1,4 +1,4 @@
-"""The import hook runs in other people's processes. Each test here is a way in which it could break a healthy job."""
+"""The import hook runs in the user's processes. Each test here covers a way in which it could break a healthy job."""
 
 import json
 import os
@@ -21,7 +21,7 @@ IMPORTS = "import torch; print('ran')"
 
 @pytest.fixture
 def broken(machine):
-    """Its torch is a CPU build, so a plain import of it is stopped."""
+    """A machine whose torch is a CPU build, so the hook stops a plain `import torch`."""
     return frameworks.importable(frameworks.cpu_torch(machine.driver()), "torch")
 
 
@@ -39,7 +39,7 @@ def assert_only_warns(done, reason):
     assert reason in done.stderr.partition("at `import torch`: cpu-only-build")[2]
 
 
-def test_a_job_that_looks_sound_keeps_an_unset_pythonpath(machine, tmp_path):
+def test_a_healthy_job_keeps_an_unset_pythonpath(machine, tmp_path):
     venv = environment_with(tmp_path / "venv", frameworks.torch)
     machine.driver().set(PATH=f"{venv}/bin:/usr/bin:/bin").unset("PYTHONPATH")
     assert shell(machine, "echo ${PYTHONPATH:-src}").stdout == "src\n"
@@ -99,14 +99,14 @@ def test_a_variable_exempts_one_command(variable, broken):
     assert (done.returncode, done.stdout) == (78, "ran\n")
 
 
-def test_a_process_that_passed_spares_its_children(machine):
+def test_the_children_of_a_process_that_passed_skip_the_check(machine):
     frameworks.importable(frameworks.torch(machine.driver()), "torch").set(FAKE_TIMES=0)
     done = python(machine, f"import subprocess, torch; subprocess.check_call(['python', '-c', {IMPORTS!r}])")
     assert (done.stdout, done.stderr.count("\n")) == ("ran\n", 1)
-    assert len((machine.root / "inits").read_text()) == 2  # the first look, and the parent's import
+    assert len((machine.root / "inits").read_text()) == 2  # the initial check, and the parent's import
 
 
-def test_passing_for_another_library_leaves_the_framework_to_be_judged(broken):
+def test_the_framework_is_still_checked_after_another_library_passes(broken):
     frameworks.importable(broken.set(CUDA_VISIBLE_DEVICES=""), "xgboost")
     done = python(broken, f"import xgboost; print('first')\n{IMPORTS}", "env", "CUDA_VISIBLE_DEVICES=0")
     assert (done.returncode, done.stdout) == (78, "first\n")
@@ -119,14 +119,14 @@ def test_the_jobs_own_sitecustomize_runs_once_and_keeps_its_name(way, broken):
     assert (done.returncode, done.stdout) == (78, "1\n")
 
 
-def test_an_error_in_the_jobs_sitecustomize_and_the_lack_of_one_show_as_they_did(broken):
+def test_a_broken_or_missing_sitecustomize_behaves_as_it_does_without_the_hook(broken):
     script = "import sys; print('sitecustomize' in sys.modules)"
     assert python(broken, script).stdout == broken.run("python", "job.py").stdout
     (broken.site_packages / "sitecustomize.py").write_text("import absent")
     assert python(broken, script).stderr.endswith(broken.run("python", "job.py").stderr)
 
 
-def test_with_two_hook_directories_there_is_one_finder_and_the_chain_holds(broken):
+def test_with_two_hook_directories_there_is_one_finder_and_the_jobs_sitecustomize_runs(broken):
     (broken.site_packages / "sitecustomize.py").write_text("runs = 1")
     script = "import sitecustomize, sys\n"
     script += "print(sitecustomize.runs, str(sys.meta_path).count('gpuflow_finder'), '/hook' in str(sys.path))\n"
@@ -141,7 +141,7 @@ def test_a_nested_check_uses_the_hook_that_is_there(broken):
     assert (done.returncode, done.stdout.count("/hook")) == (78, 1)
 
 
-def test_looking_for_the_framework_is_no_import(broken):
+def test_find_spec_does_not_count_as_an_import(broken):
     script = """
 import importlib.util, pkgutil
 spec = importlib.util.find_spec("torch")
@@ -157,7 +157,7 @@ def test_the_framework_is_left_as_it_would_be_alone(machine):
     assert python(machine, script).stdout == machine.run("python", "job.py").stdout
 
 
-def test_the_frameworks_own_import_error_stays_where_the_check_finds_nothing(machine):
+def test_the_frameworks_import_error_is_kept_if_the_check_finds_nothing(machine):
     done = python(frameworks.torch(machine.driver(), init="raise ImportError('numpy')"), IMPORTS)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "ImportError: numpy")
 
@@ -182,7 +182,7 @@ sys.meta_path.insert(0, Tracer())
     assert (done.returncode, done.stderr.count("check failed")) == (78, 1)
 
 
-def test_a_framework_that_only_a_finder_knows_is_the_one_that_is_judged(broken):
+def test_a_framework_found_only_by_a_custom_finder_is_checked(broken):
     Path("source").mkdir()
     shutil.move(broken.site_packages / "torch", "source")
     script = """
@@ -196,7 +196,7 @@ sys.meta_path.append(Editable())
 
 
 @pytest.mark.parametrize(
-    "trouble",
+    "breakage",
     [
         "sys.executable = ''",
         "sys.executable = None",
@@ -208,20 +208,20 @@ sys.meta_path.append(Editable())
         "sys.modules['subprocess'] = None",
     ],
 )
-def test_after_an_error_of_its_own_the_job_goes_on(trouble, broken):
+def test_the_job_continues_after_an_error_in_the_hook(breakage, broken):
     Path("python3").write_text("#!/bin/sh\necho rubbish >&$5")
     Path("python3").chmod(0o755)
-    done = python(broken, f"import os, sys; {trouble}\n{IMPORTS}")
+    done = python(broken, f"import os, sys; {breakage}\n{IMPORTS}")
     assert (done.returncode, done.stdout) == (0, "ran\n"), done.stderr
 
 
-def test_an_import_that_could_not_be_judged_is_named(broken):
+def test_an_import_that_could_not_be_checked_is_reported(broken):
     done = python(broken, f"import sys; sys.executable = ''\n{IMPORTS}")
     assert re.search(r"(?s)gpuflow: warning, at `import torch`.*got no answer", done.stderr)
 
 
 @pytest.mark.slow
-def test_a_python_that_never_answers_is_given_up(broken):
+def test_a_python_that_never_answers_times_out(broken):
     Path("python3").write_text("#!/bin/sh\nexec sleep 100")
     Path("python3").chmod(0o755)
     script = f"import os, sys; sys.executable = os.path.abspath('python3')\n{IMPORTS}"
@@ -229,7 +229,7 @@ def test_a_python_that_never_answers_is_given_up(broken):
 
 
 @pytest.mark.parametrize(
-    "habit",
+    "change",
     [
         "signal.signal(signal.SIGCHLD, signal.SIG_IGN)",
         "os.close(0); os.close(1); sys.stdout = None",
@@ -238,8 +238,8 @@ def test_a_python_that_never_answers_is_given_up(broken):
         "os.chdir('/')",
     ],
 )
-def test_the_verdict_arrives_whatever_the_job_has_done_to_its_process(habit, broken):
-    done = python(broken, f"import os, signal, sys; {habit}\n{IMPORTS}")
+def test_the_verdict_arrives_whatever_the_job_has_done_to_its_process(change, broken):
+    done = python(broken, f"import os, signal, sys; {change}\n{IMPORTS}")
     assert (done.returncode, "error[cpu-only-build]" in done.stderr) == (78, True), done.stderr
 
 
@@ -271,7 +271,7 @@ def hook_directory(machine):
 
 def test_the_inline_hook_is_written_once_where_only_this_user_can_write(broken):
     directory = hook_directory(broken)
-    (directory / "sitecustomize.py").unlink()  # as a cleaner of old files would
+    (directory / "sitecustomize.py").unlink()  # as a temp-file cleaner would
     assert hook_directory(broken) == directory
     assert [path.name for path in (broken.root / "tmp").iterdir()] == [directory.parent.name]
     assert not any(path.stat().st_mode & 0o022 for path in (broken.root / "tmp").rglob("*"))
@@ -297,22 +297,22 @@ def test_without_any_directory_the_first_report_says_so(broken):
         pytest.skip("needs a mount namespace")
     read_only = """
         for copy in /tmp/gpuflow-$(id -u)-*/; do [ ! -d $copy ] || mount -t tmpfs -o ro,mode=755 none $copy; done
-        for each in /tmp /var/tmp /dev/shm; do mount --rbind $each $each; mount -o remount,bind,ro $each; done
+        for dir in /tmp /var/tmp /dev/shm; do mount --rbind $dir $dir; mount -o remount,bind,ro $dir; done
         exec "$@"
     """
     command = behind_the_check(broken, "dash", ["python", "-c", IMPORTS], TORCH)
     done = broken.unset("TMPDIR").run("unshare", "--mount", "sh", "-ec", read_only, "sh", *command)
     assert (done.returncode, done.stdout) == (0, "ran\n")
     assert "warning[cpu-only-build]" in done.stderr
-    assert "nothing is judged at an import" in done.stderr
+    assert "imports are not checked, because it needs a directory" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["python -I", "PYTHONPATH=src python"])
-def test_where_the_job_sheds_the_hook_the_first_report_has_the_fault(command, machine, tmp_path):
+def test_if_the_job_bypasses_the_hook_the_first_report_still_has_the_fault(command, machine, tmp_path):
     venv = environment_with(tmp_path / "venv", frameworks.cpu_torch)
     done = shell(machine.driver().set(PATH=f"{venv}/bin:/usr/bin:/bin"), f'{command} -c "{IMPORTS}"')
     assert done.stdout == "ran\n"
-    assert re.search(r"(?s)warning\[cpu-only-build\].*Left for the import of a GPU library", done.stderr)
+    assert re.search(r"(?s)warning\[cpu-only-build\].*Deferred until a GPU library is imported", done.stderr)
 
 
 def test_awkward_text_in_the_jobs_variables_stays_text(broken):
@@ -322,6 +322,6 @@ def test_awkward_text_in_the_jobs_variables_stays_text(broken):
     assert (done.returncode, json.loads(done.stdout).endswith(f":{text}"), os.path.exists("x")) == (78, True, False)
 
 
-def test_a_package_that_prints_as_python_starts_is_not_taken_for_a_command(broken):
+def test_output_printed_while_python_starts_is_not_run_as_a_command(broken):
     (broken.site_packages / "sitecustomize.py").write_text("print('touch x', flush=True)")
     assert (python(broken, IMPORTS).returncode, os.path.exists("x")) == (78, False)

@@ -34,7 +34,7 @@ def start(machine):
 
     def popen(command, **options):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        # A test run in the background of a shell would hand on an ignored SIGINT.
+        # A test run in the background of a shell would pass on an ignored SIGINT.
         reset = ["env", "--default-signal"]
         started.append(subprocess.Popen([*reset, *command], env=machine.environment(), text=True, **streams))
         return started[-1]
@@ -49,12 +49,14 @@ def descendants(pid):
     found = []
     for path in Path(f"/proc/{pid}/task").glob("*/children"):
         with contextlib.suppress(OSError):
-            found += [each for child in map(int, path.read_text().split()) for each in (child, *descendants(child))]
+            found += [
+                process for child in map(int, path.read_text().split()) for process in (child, *descendants(child))
+            ]
     return found
 
 
 def hanging_probe(process):
-    """The process's descendants, once the last of them is inside the driver."""
+    """Wait until the process's last descendant has loaded the driver, and return all the descendants."""
 
     def with_driver():
         with contextlib.suppress(OSError, IndexError):
@@ -80,7 +82,7 @@ def test_a_signal_during_the_check_ends_it_and_its_probe(number, way, machine, s
 
 
 @pytest.mark.parametrize(("way", "check_from"), [*((way, "inline") for way in LOCAL_WAYS), ("dash", "image")])
-def test_as_pid_1_too(way, check_from, machine, start):
+def test_a_signal_also_ends_the_check_as_pid_1(way, check_from, machine, start):
     require_pid_namespaces()
     machine.driver().set(FAKE_INIT="hang")
     process = start([*AS_PID_1, *behind_the_check(machine, way, ["echo", "ran"], check_from=check_from)])
@@ -88,7 +90,7 @@ def test_as_pid_1_too(way, check_from, machine, start):
     assert (process.communicate(timeout=10), process.returncode) == (("", ""), 143)
 
 
-def test_a_check_that_is_killed_takes_its_probe_along(machine, start):
+def test_killing_the_check_also_kills_its_probe(machine, start):
     process = start(behind_the_check(machine.driver().set(FAKE_INIT="hang"), "gpuflow check", ["true"]))
     (probe,) = hanging_probe(process)
     process.kill()
@@ -97,12 +99,13 @@ def test_a_check_that_is_killed_takes_its_probe_along(machine, start):
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("as_pid_1", [False, True])
-def test_a_followed_command_is_the_process_that_was_started_and_gets_each_signal_once(as_pid_1, way, machine, start):
+def test_a_command_with_the_hook_keeps_the_process_id_and_gets_each_signal_once(as_pid_1, way, machine, start):
     if as_pid_1:
         require_pid_namespaces()
-    process = start([*AS_PID_1 * as_pid_1, "setsid", *behind_the_check(machine.driver().stub(), way, LISTEN)])
+    prefix = AS_PID_1 if as_pid_1 else []
+    process = start([*prefix, "setsid", *behind_the_check(machine.driver().stub(), way, LISTEN)])
     assert process.stdout.readline() == "0\n"
-    assert len(descendants(process.pid)) == as_pid_1
+    assert len(descendants(process.pid)) == (1 if as_pid_1 else 0)
     command = descendants(process.pid)[0] if as_pid_1 else process.pid
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGRTMIN + 1):
         os.killpg(command, number)
@@ -111,7 +114,7 @@ def test_a_followed_command_is_the_process_that_was_started_and_gets_each_signal
     assert (process.communicate(timeout=10)[0], process.returncode) == ("", 42)
 
 
-def test_a_followed_command_can_be_suspended(machine, start):
+def test_a_command_with_the_hook_can_be_suspended(machine, start):
     process = start(behind_the_check(machine.driver().stub(), "dash", LISTEN))
     process.stdout.readline()
     process.send_signal(signal.SIGSTOP)
@@ -120,18 +123,18 @@ def test_a_followed_command_can_be_suspended(machine, start):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("is_followed", [False, True])
-def test_the_command_starts_as_it_would_alone_but_for_gpuflows_variables(is_followed, way, machine):
-    machine.driver().stub(first=is_followed)
+@pytest.mark.parametrize("has_hook", [False, True])
+def test_the_command_starts_as_it_would_alone_except_for_gpuflows_variables(has_hook, way, machine):
+    machine.driver().stub(first=has_hook)
     reader, writer = os.pipe()
-    ours = "^_=|^SHLVL=|^PWD=|^GPUFLOW_" + ("|^PYTHONPATH=" if is_followed else "")
-    script = f"cat; env | grep -Ev '{ours}' | sort; grep '^Sig[IB]' /proc/self/status; ls /proc/self/fd"
+    ignored = "^_=|^SHLVL=|^PWD=|^GPUFLOW_" + ("|^PYTHONPATH=" if has_hook else "")
+    script = f"cat; env | grep -Ev '{ignored}' | sort; grep '^Sig[IB]' /proc/self/status; ls /proc/self/fd"
     command = ["sh", "-c", script]
     checked = behind_the_check(machine, way, command)
-    alone, done = (machine.run("nohup", *each, input="data\n", pass_fds=[reader]) for each in (command, checked))
+    alone, done = (machine.run("nohup", *argv, input="data\n", pass_fds=[reader]) for argv in (command, checked))
     os.close(reader)
     os.close(writer)
-    assert (done.stdout, "stub-libcuda" in done.stderr) == (alone.stdout, is_followed)
+    assert (done.stdout, "stub-libcuda" in done.stderr) == (alone.stdout, has_hook)
 
 
 @pytest.fixture(params=["full", "closed", "broken pipe"])
@@ -149,8 +152,10 @@ def bad_stderr(request):
 def test_an_unusable_stderr_changes_no_outcome(way, bad_stderr, machine):
     prefix, options = bad_stderr
 
-    def outcome(*command, **how):
-        done = machine.set(SHELLOPTS="errexit").run(*prefix, *behind_the_check(machine, way, command, **how), **options)
+    def outcome(*command, **wrap_options):
+        done = machine.set(SHELLOPTS="errexit").run(
+            *prefix, *behind_the_check(machine, way, command, **wrap_options), **options
+        )
         return done.returncode, done.stdout
 
     machine.driver()

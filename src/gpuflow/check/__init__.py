@@ -1,7 +1,7 @@
-"""The validator that runs inside a task, before its body.
+"""The GPU check, which runs inside a task before the task's body.
 
-This package is carried into images that gpuflow does not control, sometimes under another top-level name.
-So it imports only the standard library and itself, by relative imports, and runs on Python 3.7.
+This package is shipped into images that gpuflow does not control, sometimes under another top-level name. It must
+therefore import only the standard library and itself, use relative imports, and run on Python 3.7.
 
     probes -> Facts;   rules(Facts, Expectation) -> Findings -> Report
 """

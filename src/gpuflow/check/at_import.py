@@ -1,6 +1,6 @@
-"""The check at the import of a GPU library, with the importing process's Python, path and variables.
+"""The check that runs when a GPU library is imported, using the importing process's Python, path and variables.
 
-This runs in other people's processes. So the probes run in a child, and any error here lets the job go on.
+This code runs in the user's processes, so the probes run in a child process, and an error here never stops the job.
 """
 
 from __future__ import annotations
@@ -23,21 +23,25 @@ from .packages import GPU_LIBRARIES, gpu_libraries, modules_of
 from .probes import programs
 from .probes.files import initial_variable, mapped_libraries, names_in
 from .report import Report
-from .runner import judged_again, look
+from .runner import look, reevaluate
 
 _START_SECONDS = 600
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
 _BUILD_VARIABLES = ("PEP517_BUILD_BACKEND", "_PYPROJECT_HOOKS_BUILD_BACKEND", "PIP_BUILD_TRACKER", "CONDA_BUILD")
-_BUILD_HOOKS = r"(get_requires_for_|prepare_metadata_for_)?build_(wheel|sdist|editable)"  # of PEP 517 and PEP 660
+_BUILD_HOOKS = r"(get_requires_for_|prepare_metadata_for_)?build_(wheel|sdist|editable)"  # from PEP 517 and PEP 660
 
 
 class ImportCheck:
     def __init__(self, module: str, origin: str, is_fork: bool) -> None:
         self._start = start = Start.from_environment()
         self._expectation = Expectation.from_dict(start.expectation)
-        has_own_mask = start.masks != masks(self._expectation.vendor)
-        self._moment = Moment(module, start.left_open == ACCESS, has_own_mask, _excuse(start, is_fork))
-        # Its own directory comes first, since a finder may have found it off the path.
+        self._moment = Moment(
+            library=module,
+            had_access_fault=start.left_open == ACCESS,
+            has_own_mask=start.masks != masks(self._expectation.vendor),
+            excuse=_reason_not_to_stop(start, is_fork),
+        )
+        # The library's directory comes first, because a custom finder may have found it outside `sys.path`.
         path = [_site_directory(origin), *sys.path]
         self._request = {
             "moment": self._moment,
@@ -45,35 +49,36 @@ class ImportCheck:
             "prefix": sys.prefix,
             "mapped": mapped_libraries(),
         }
-        # The loader reads its path once, so a later change to the variable affects only child processes.
-        self._wait = self._ask(initial_variable(_LIBRARY_PATH))
+        # The dynamic loader reads LD_LIBRARY_PATH only at start-up, so later changes affect only child processes.
+        self._wait = self._start_check(initial_variable(_LIBRARY_PATH))
 
-    def _ask(self, library_path: str | None) -> Callable[[], Report | None]:
+    def _start_check(self, library_path: str | None) -> Callable[[], Report | None]:
         if not programs.is_python(sys.executable or "") or getattr(sys, "frozen", False):
-            return lambda: None  # an application that embeds Python would start itself again
+            return lambda: None  # if Python is embedded, running `sys.executable` would restart the application
         env = {name: value for name, value in os.environ.items() if name != _LIBRARY_PATH}
-        env.update({} if library_path is None else {_LIBRARY_PATH: library_path})
-        return other_python.ask(sys.executable, self._expectation, self._request, ("-I", "-S"), env)
+        if library_path is not None:
+            env[_LIBRARY_PATH] = library_path
+        return other_python.start_check(sys.executable, self._expectation, self._request, ("-I", "-S"), env)
 
     def report(self) -> Report | None:
-        """Wait for the verdict. None if there is nothing to add to the first report."""
+        """Wait for the report. Return None if it adds nothing to the initial report."""
         report = self._wait()
         if report is None:
-            failure = Failure("the import hook", f"the check got no answer from {sys.executable!r}")
+            failure = Failure("the import hook", f"got no answer from {sys.executable!r}")
             report = look(self._expectation, facts=Facts(failures=(failure,), moment=self._moment))
         elif report.exit_code and has_changed_library_path():
-            for_children = self._ask(os.environ.get(_LIBRARY_PATH))()
-            if not (for_children and for_children.exit_code):
-                report = judged_again(report, excuse=f"its new {_LIBRARY_PATH} serves the processes that it starts")
-        # A launcher may hide the GPUs from itself, and give them to its workers.
+            child_report = self._start_check(os.environ.get(_LIBRARY_PATH))()
+            if not (child_report and child_report.exit_code):
+                report = reevaluate(report, excuse=f"the new {_LIBRARY_PATH} fixes this for child processes")
+        # A launcher may hide the GPUs from itself but give them to its workers.
         if not report.exit_code and not (report.provisional and self._moment.has_own_mask):
-            self._spare_children()
-        is_hidden = any(finding.code == "visible-devices-wrong" for finding in report.findings)
-        has_fault = report.errors or report.provisional or report.facts.failures or is_hidden
-        is_news = has_fault or self._start.left_open != OTHER_PYTHON
-        return report if is_news and report.mode != "off" else None
+            self._skip_check_in_children()
+        has_hidden_gpus = any(finding.code == "visible-devices-wrong" for finding in report.findings)
+        has_fault = report.errors or report.provisional or report.facts.failures or has_hidden_gpus
+        has_new_information = has_fault or self._start.left_open != OTHER_PYTHON
+        return report if has_new_information and report.mode != "off" else None
 
-    def _spare_children(self) -> None:
+    def _skip_check_in_children(self) -> None:
         framework = modules_of([self._expectation.framework])
         if framework and self._moment.library not in framework and WATCH_VARIABLE in os.environ:
             os.environ[WATCH_VARIABLE] = ",".join(framework)
@@ -82,7 +87,7 @@ class ImportCheck:
 
 
 def is_gpu_library(module: str, origin: str) -> bool:
-    """By its name, and by the distributions beside it where the name is not enough."""
+    """Decide by the module's name, or by the distributions in its directory if the name is ambiguous."""
     installed = {name.partition("-")[0].lower().replace("_", "-") for name in names_in(_site_directory(origin))}
     if module == "xgboost":
         return "xgboost-cpu" not in installed
@@ -101,23 +106,23 @@ def has_changed_library_path() -> bool:
     return initial_variable(_LIBRARY_PATH) != os.environ.get(_LIBRARY_PATH)
 
 
-def _excuse(start: Start, is_fork: bool) -> str:
-    """Only the job's start is stopped. Why this process is something else, if it is."""
+def _reason_not_to_stop(start: Start, is_fork: bool) -> str:
+    """The hook stops a job only while it is starting. Return why this process is exempt, or "" if it is not."""
     multiprocessing = sys.modules.get("multiprocessing.process")
     process = multiprocessing.current_process() if multiprocessing else None
     is_worker = process and (process.name != "MainProcess" or hasattr(process, "_inheriting"))
     reasons = {
-        "this is another host than the one where it started": os.uname().nodename != start.host,
-        "it started more than ten minutes ago": time.time() - start.time > _START_SECONDS,
-        "this is a package's build": _is_build(),
-        "this is a worker process, whose pool would hang": is_fork or is_worker,
+        "the job started on another host": os.uname().nodename != start.host,
+        "the job started more than ten minutes ago": time.time() - start.time > _START_SECONDS,
+        "this process is building a package": _is_build(),
+        "this is a worker process, and stopping it would hang its pool": is_fork or is_worker,
         "this is an interactive session": hasattr(sys, "ps1") or "ipykernel" in sys.modules,
     }
-    return next((reason for reason, holds in reasons.items() if holds), "")
+    return next((reason for reason, applies in reasons.items() if applies), "")
 
 
 def _is_build() -> bool:
-    """uv sets no variable, so there only the backend's function on the stack tells."""
+    """uv sets no variable during a build, so this also searches the stack for a build backend's hook."""
     frame: FrameType | None = sys._getframe()
     while frame and not re.fullmatch(_BUILD_HOOKS, frame.f_code.co_name):
         frame = frame.f_back
@@ -126,19 +131,19 @@ def _is_build() -> bool:
 
 
 def start_in_command(module: str, origin: str, is_fork: bool) -> Callable[[], None] | None:
-    """For the hook: the check runs beside the import. The returned function ends the process if it has to."""
+    """Start the check in parallel with the import. The returned function waits for it, and may end the process."""
     if os.environ.get("GPUFLOW_CHECK", "").strip().lower() == "off" or not is_gpu_library(module, origin):
         return None
     check = ImportCheck(module, origin, is_fork)
 
     def finish() -> None:
         with suppress(Exception):
-            _conclude(check.report())
+            _report_and_stop_if_failed(check.report())
 
     return finish
 
 
-def _conclude(report: Report | None) -> None:
+def _report_and_stop_if_failed(report: Report | None) -> None:
     if report is None:
         return
     text = report.to_text()
@@ -148,6 +153,7 @@ def _conclude(report: Report | None) -> None:
     write_stderr(text)
     if report.exit_code:
         write_termination_message(text)
-        os._exit(report.exit_code)  # an exception could be caught, and the job would go on without its GPU
+        os._exit(report.exit_code)  # the job could catch an exception and continue without its GPU
     if report.ok and not report.provisional:
-        clear_termination_message()  # of an earlier try, as in `python -c "import torch" || pip install torch`
+        # An earlier attempt may have left a message, as in `python -c "import torch" || pip install torch`.
+        clear_termination_message()

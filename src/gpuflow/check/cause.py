@@ -1,7 +1,7 @@
 """Causes and findings, shared by `check`, `lint`, `fit` and `explain`.
 
-A *cause* is a kind of fault, with a stable code. Its *rule* looks for it and describes one occurrence as a
-*fault*. The two together, worded for the place where the task runs, make a *finding*.
+A *cause* is a kind of fault, with a stable code. Its *rule* detects it, and describes each occurrence as a *fault*.
+A *finding* combines the cause and the fault with the fix for the place where the task runs, such as Slurm.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ TASK = "task"  # a job configuration error, so retrying will not help
 NODE = "node"  # another node may work
 
 # When an error stops a job. rules/stopping.py applies these.
-AT_START = "at-start"  # no job can undo it
-AT_GPU_IMPORT = "at-gpu-import"  # the job may undo it, so only if it is still there when a GPU library is imported
-AT_FRAMEWORK_IMPORT = "at-framework-import"  # a fault of the task's framework, in the Python that imports it
+AT_START = "at-start"  # the job cannot fix it
+AT_GPU_IMPORT = "at-gpu-import"  # the job may fix it, so stop only if it remains when a GPU library is imported
+AT_FRAMEWORK_IMPORT = "at-framework-import"  # a fault in the task's framework: stop the process that imports it
 NEVER = "never"  # the job may not use what is broken
 
 
@@ -39,10 +39,10 @@ class Fault(NamedTuple):
     message: str
     evidence: Sequence[str] = ()
     hint: str = ""  # advice for this occurrence, put before the cause's general fix
-    severity: str | None = None  # None keeps the cause's own
+    severity: str | None = None  # None means the cause's default
     blame: str | None = None
     stops: str | None = None
-    fix: str = ""  # in place of the cause's general fix, where that does not fit
+    fix: str = ""  # replaces the cause's general fix when that does not apply
 
 
 class Cause(NamedTuple):
@@ -52,7 +52,7 @@ class Cause(NamedTuple):
     fix_at: Mapping[str, str] = {}  # by place; the task's most specific place wins
     severity: str = ERROR
     blame: str = TASK
-    rule: Callable[..., Any] | None = None  # its docstring says what evidence it takes
+    rule: Callable[..., Any] | None = None  # its docstring describes the evidence that it requires
     how_to_confirm: str = ""  # if other causes print the same errors: how a person can confirm this one
     stops: str = AT_START
 
@@ -78,8 +78,18 @@ def cause(
     stops: str = AT_START,
     **fix_at: str,
 ) -> Callable[[Callable[..., Any]], Cause]:
-    """Declare a cause on top of its rule. Further keywords give the fix for a place: `slurm="..."`."""
-    return lambda rule: Cause(code, summary, fix, fix_at, severity, blame, rule, how_to_confirm, stops)
+    """A decorator that turns a rule into a cause. Extra keywords give the fix for a place: `slurm="..."`."""
+    return lambda rule: Cause(
+        code=code,
+        summary=summary,
+        fix=fix,
+        fix_at=fix_at,
+        severity=severity,
+        blame=blame,
+        rule=rule,
+        how_to_confirm=how_to_confirm,
+        stops=stops,
+    )
 
 
 def errors_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

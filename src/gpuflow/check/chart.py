@@ -1,4 +1,4 @@
-"""Each GPU's memory and load over time, as inline SVG. Both are drawn as shares, so all charts have one scale."""
+"""Each GPU's memory and load over time, as inline SVG. Both are percentages, so all charts share a scale."""
 
 from __future__ import annotations
 
@@ -36,18 +36,18 @@ def _figure(index: int, gpu: GpuUsage, seconds: float) -> str:
     )
 
 
-def _runs(values: Sequence[int | None], full: int) -> list[list[tuple[float, float]]]:
-    """The points of each stretch of known values. A single value spans the chart."""
+def _runs(values: Sequence[int | None], maximum: int) -> list[list[tuple[float, float]]]:
+    """Return the points of each unbroken run of known values. A single value spans the chart."""
     values = [*values] * 2 if len(values) == 1 else values
-    stretches = (
+    runs = (
         [
-            (position * _WIDTH / (len(values) - 1), _HEIGHT * (1 - min(value / full, 1)))
-            for position, value in stretch
+            (position * _WIDTH / (len(values) - 1), _HEIGHT * (1 - min(value / maximum, 1)))
+            for position, value in run
             if value is not None
         ]
-        for _, stretch in groupby(enumerate(values), lambda pair: pair[1] is None)
+        for _, run in groupby(enumerate(values), lambda pair: pair[1] is None)
     )
-    return list(filter(None, stretches))
+    return list(filter(None, runs))
 
 
 def _points(points: Sequence[tuple[float, float]]) -> str:

@@ -1,4 +1,4 @@
-"""What the name that NVIDIA's driver gives a device says about it.
+"""Parses the device names that NVIDIA's driver reports.
 
 The names are from `g_nv_name_released.h` in NVIDIA/open-gpu-kernel-modules, which starts with Turing.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-# Names that do not have their model in them, and the model's name.
+# Patterns for device names that do not spell out their model, each with the text to substitute.
 _BOARDS = {
     r"PG50[03]-\d+|V100S": "V100",
     r"PG50[69]-\d+": "A100",
@@ -16,9 +16,9 @@ _BOARDS = {
     r"SFF Ada": "Ada",
 }
 _VGPU = r"-\d+[ABCQ](ME)?$"  # the number is its memory in GB
-_VGPU_BOARD = r"([A-Z]\d{3}|H20)[CDLMSX]+\b"  # A100DX is an A100, but L40S is no L40
+_VGPU_BOARD = r"([A-Z]\d{3}|H20)[CDLMSX]+\b"  # A100DX is an A100, but an L40S is not an L40
 _LAPTOP = r"Laptop|Max-Q Design|Embedded"
-# Sizes that a name states. A vGPU's D stands for the larger of its model's two.
+# Card sizes in GB that a vGPU's name implies: `D` means the larger of the model's two sizes.
 _CARD_SIZES = {r"A[18]00DX?-": 80, r"V100DX?-": 32}
 
 
@@ -27,9 +27,9 @@ def is_mig_slice(name: str) -> bool:
 
 
 def slice_size_gb(name: str) -> int:
-    """0 for a whole card."""
-    stated = re.search(r" MIG .*?(\d+)gb", name)
-    return int(stated[1]) if stated else 0
+    """The memory of a MIG slice, or 0 for a whole card."""
+    match = re.search(r" MIG .*?(\d+)gb", name)
+    return int(match[1]) if match else 0
 
 
 def is_vgpu(name: str) -> bool:
@@ -41,9 +41,9 @@ def is_laptop_chip(name: str) -> bool:
 
 
 def card_size_gb(name: str) -> int | None:
-    """The size of the whole card, for a model that comes in two."""
-    stated = re.search(r"A[18]00.*?(\d\d)GB", name)
-    return int(stated[1]) if stated else next((gb for part, gb in _CARD_SIZES.items() if re.search(part, name)), None)
+    """The memory of the whole card, for a model that comes in two sizes."""
+    match = re.search(r"A[18]00.*?(\d\d)GB", name)
+    return int(match[1]) if match else next((gb for part, gb in _CARD_SIZES.items() if re.search(part, name)), None)
 
 
 def is_of_family(name: str, family: str) -> bool:

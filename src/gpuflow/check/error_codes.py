@@ -1,6 +1,7 @@
 """The errors of CUDA, NVML and NCCL that a job's set-up can cause, from cuda.h, driver_types.h, nvml.h and nccl.h.
 
-The check names them by number, since a stub or a broken driver cannot. `explain` knows them by number, name and text.
+The check looks up their names here, because a stub or a broken driver cannot provide them. `explain` matches them by
+number, name and text.
 """
 
 from __future__ import annotations
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 class ErrorCode(NamedTuple):
     name: str  # without its prefix, such as CUDA_ERROR_
-    text: str = ""  # as the library words it, if nothing else is worded so
-    runtime_name: str = ""  # after `cudaError`, where the runtime's name is not the driver's
+    text: str = ""  # the library's message, if it is unique to this error
+    runtime_name: str = ""  # the runtime's name, without `cudaError`, if it differs from the driver's
 
 
 CUDA = {

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from .records import SCHEMA, from_plain, require_schema, to_plain
 
 VARIABLE = "GPUFLOW_EXPECT"
-CHECKED_VARIABLE = "GPUFLOW_CHECKED"  # inside a checked job: the count that it was checked for
+CHECKED_VARIABLE = "GPUFLOW_CHECKED"  # set inside a checked job, to the GPU count that was checked
 FRAMEWORKS = ("torch", "tensorflow", "jax", "cupy", "rapids", "onnxruntime")
 STOPPING_MODES = ("strict", "pedantic")
 MODES = ("strict", "warn", "off", "pedantic")
 
 
 class Model(NamedTuple):
-    """As much of a catalog entry as the check needs to recognise the GPU."""
+    """The fields of a catalog entry that the check needs to recognise the GPU."""
 
     name: str
     family: str
@@ -27,9 +27,9 @@ class Model(NamedTuple):
 class Expectation(NamedTuple):
     """The default is "at least one working NVIDIA GPU"."""
 
-    count: int | None = None  # type: ignore[assignment]  # None is at least one
+    count: int | None = None  # type: ignore[assignment]  # None means at least one
     vendor: str = "nvidia"
-    models: tuple[Model, ...] = ()  # any one of them will do
+    models: tuple[Model, ...] = ()  # any of these is acceptable
     min_memory_gb: float | None = None
     min_capability: int | None = None
     partial: bool = False  # MIG slices or shared GPUs, which the driver counts and sizes differently
@@ -39,21 +39,21 @@ class Expectation(NamedTuple):
     companions: tuple[str, ...] = ()  # torchvision and torchaudio, if the spec lists them
     shm_bytes: int | None = None
     mode: str = "strict"
-    # What the site promised. A node that breaks the promise takes the blame for a build that does not run.
+    # What the site declares. If a build does not run on a node that differs from this, the node is blamed.
     site_cuda_major: int | None = None
     site_capabilities: tuple[int, ...] = ()
     driver_library_dir: str | None = None
-    platform: str | None = None  # a place that cannot be told from inside a container, such as "gke"
-    packages: tuple[str, ...] = ()  # those of packages.py that the spec or its dependency files list
-    names_framework: bool = True  # False if the framework follows only from the task's packages
+    platform: str | None = None  # a platform that cannot be detected from inside a container, such as "gke"
+    packages: tuple[str, ...] = ()  # the modules from packages.py that the spec or its dependency files list
+    names_framework: bool = True  # False if the framework was only inferred from the task's packages
 
     @property
     def needed(self) -> int:
         return 1 if self.count is None else self.count
 
     def to_dict(self) -> dict[str, Any]:
-        given = {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
-        return {"schema": SCHEMA, "count": self.count, "vendor": self.vendor, **to_plain(given)}
+        non_default = {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
+        return {"schema": SCHEMA, "count": self.count, "vendor": self.vendor, **to_plain(non_default)}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), separators=(",", ":"))
@@ -62,5 +62,5 @@ class Expectation(NamedTuple):
     def from_dict(cls, data: Any) -> Expectation:
         require_schema(data, "expectation")
         if not isinstance(data.get("count") or 0, int) or data.get("mode", "off") not in MODES:
-            raise ValueError(f"bad count or mode in: {data!r:.200}")
+            raise ValueError(f"invalid `count` or `mode` in: {data!r:.200}")
         return from_plain(cls, data, {"models": Model})

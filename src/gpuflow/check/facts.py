@@ -1,4 +1,4 @@
-"""What the probes saw. Facts hold no verdict, so saved ones can be judged again anywhere."""
+"""What the probes observed. Facts contain no verdict, so saved facts can be evaluated again on any machine."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any, Mapping, NamedTuple
 
 from .records import from_plain, to_plain
 
-COMPANIONS = ("torchvision", "torchaudio")  # built for one torch, and read beside it
+COMPANIONS = ("torchvision", "torchaudio")  # each is built for one torch version, so they are probed with torch
 
 
 class Host(NamedTuple):
@@ -17,13 +17,13 @@ class Host(NamedTuple):
     uid: int | None = None
     shm_bytes: int | None = None
     python: str = ""
-    is_task_interpreter: bool = True  # False when the task may run under another Python than the check's
+    is_task_interpreter: bool = True  # False if the task may use a different Python from the check
     may_set_library_path: bool = False  # only in stored reports of 1.0.0
     rank: int | None = None
     local_ranks: int | None = None
     may_change: tuple[str, ...] = ()  # only in stored reports of 1.0.0
-    node: str = ""  # a pod's, where its manifest passes that on
-    planned_count: int | None = None  # that of GPUFLOW_EXPECT, which comes with the job's request for as many
+    node: str = ""  # the pod's node, if the manifest passes its name in
+    planned_count: int | None = None  # the count in GPUFLOW_EXPECT, which matches the job's GPU request
 
 
 class DeviceNode(NamedTuple):
@@ -42,7 +42,7 @@ class Gpu(NamedTuple):
 
 
 class GpuHealth(NamedTuple):
-    """NVML's answers about one card. A query that fails, or that the card does not support, leaves None."""
+    """What NVML reports about one card. A field is None if its query failed or the card does not support it."""
 
     uuid: str | None = None
     is_lost: bool = False
@@ -53,19 +53,19 @@ class GpuHealth(NamedTuple):
     free_mib: int | None = None
     compute_mode: int | None = None  # nvmlComputeMode_t
     has_processes: bool | None = None
-    context_result: int | None = None  # of making a CUDA context; tried only on a card with ECC errors
+    context_result: int | None = None  # the result of creating a CUDA context; tried only on a card with ECC errors
     is_in_mig_mode: bool | None = None
 
 
 class Nvidia(NamedTuple):
-    """The user-mode driver's answers, and the kernel driver's traces."""
+    """What the user-mode driver reports, and any signs of the kernel driver."""
 
     gpus: tuple[Gpu, ...] = ()
     unmasked: tuple[Gpu, ...] | None = None  # without CUDA_VISIBLE_DEVICES; None if that was not tried
     nodes: tuple[DeviceNode, ...] = ()  # as they were before cuInit, which may create some
     load_error: str | None = None
     library: str | None = None  # the libcuda that was loaded, with links resolved
-    library_path_entry: str | None = None  # the entry of LD_LIBRARY_PATH that brought it
+    library_path_entry: str | None = None  # the LD_LIBRARY_PATH entry that it was loaded from
     other_libraries: tuple[str, ...] = ()  # copies of libcuda.so.1 in known driver directories
     init: int | None = None  # cuInit's result
     cuda: int | None = None  # cuDriverGetVersion: 12.4 is 12040
@@ -75,11 +75,11 @@ class Nvidia(NamedTuple):
     on_pci_bus: bool = False
     stopped_in: str | None = None  # the driver call that never returned
     stopped_by: str | None = None  # "timeout", or the name of a signal
-    has_other_device: bool = False  # that of WSL or Jetson, which have no /dev/nvidia0
-    has_second_library: bool = False  # another libcuda than the one that loaded, which may be a stray copy
-    health: tuple[GpuHealth, ...] = ()  # of every card that NVML lists, whatever CUDA_VISIBLE_DEVICES says
+    has_other_device: bool = False  # the GPU device of WSL or Jetson, which have no /dev/nvidia0
+    has_second_library: bool = False  # another libcuda exists, so the loaded one may be a stray copy
+    health: tuple[GpuHealth, ...] = ()  # for every card that NVML lists, regardless of CUDA_VISIBLE_DEVICES
     has_mps: bool = False
-    is_open_in_job: bool = False  # a process of this user has a GPU open; looked at only if one is in use
+    is_open_in_job: bool = False  # a process of this user has a GPU open; checked only if a GPU is in use
 
 
 class Drm(NamedTuple):
@@ -97,17 +97,17 @@ class Library(NamedTuple):
     needed_by: str
     path: str | None = None
     found_via: str | None = None
-    elsewhere: str | None = None  # for a missing one: a directory off the search path that holds it
-    hides: str | None = None  # the wheel's own copy, when LD_LIBRARY_PATH brings another first
-    is_older: bool = False  # than the copy that it hides
+    elsewhere: str | None = None  # if it is missing: a directory outside the search path that contains it
+    hides: str | None = None  # the wheel's copy, if this copy on LD_LIBRARY_PATH shadows it
+    is_older: bool = False  # whether it is older than the copy that it shadows
     missing_symbols: tuple[str, ...] = ()
-    truncated: str | None = None  # for a missing one: the file of that name, which is cut short
-    overwritten_by: str | None = None  # the wheel for another CUDA major whose file this is
-    older_than_pin: str | None = None  # its wheel's version and the framework's pin, in words
+    truncated: str | None = None  # if it is missing: the path of a truncated file with that name
+    overwritten_by: str | None = None  # the wheel for another CUDA major that overwrote this file
+    older_than_pin: str | None = None  # a message giving its wheel's version and the framework's pin
 
 
 class Extension(NamedTuple):
-    """A package that is compiled against torch or CUDA, as its main libraries would load beside this torch."""
+    """A package compiled against torch or CUDA, and whether its main libraries would load with the installed torch."""
 
     name: str
     version: str = ""
@@ -128,15 +128,15 @@ class Framework(NamedTuple):
     architectures: tuple[str, ...] = ()  # "sm_86", "compute_90", "gfx942"; empty if unknown
     libraries: tuple[Library, ...] = ()
     requires_torch: str | None = None  # a companion's exact pin
-    extensions: tuple[Extension, ...] = ()  # of torch
-    # The version of each distribution, where it has several, such as jaxlib and a plug-in.
+    extensions: tuple[Extension, ...] = ()  # only for torch
+    # The version of each distribution, if the framework has several, such as jaxlib and a plug-in.
     parts: Mapping[str, str] = {}
 
 
 class Toolchain(NamedTuple):
     """The compilers that the installed packages would find."""
 
-    packages: tuple[str, ...] = ()  # those that compile inside the task
+    packages: tuple[str, ...] = ()  # the installed packages that compile code at run time
     nvcc: str | None = None
     nvcc_cuda: str | None = None  # "12.4"
     ptxas: str | None = None
@@ -145,19 +145,19 @@ class Toolchain(NamedTuple):
 
 
 class Network(NamedTuple):
-    """What NCCL's variables choose from."""
+    """The network devices that NCCL's variables can select."""
 
     spans_nodes: bool = False
     has_process_group: bool = False  # the job's processes are going to connect to each other
     interfaces: tuple[str, ...] = ()  # empty if unknown
-    active_ports: tuple[str, ...] = ()  # of RDMA devices: "mlx5_0:1"
+    active_ports: tuple[str, ...] = ()  # RDMA ports, such as "mlx5_0:1"
 
 
 class Operation(NamedTuple):
     """The outcome of `--deep` on one GPU."""
 
     framework: str
-    gpu: int | None = None  # None when the framework failed before it reached any
+    gpu: int | None = None  # None if the framework failed before it reached a GPU
     error: str | None = None
 
 
@@ -172,19 +172,19 @@ class Moment(NamedTuple):
     """When in a job the check ran."""
 
     library: str | None = None  # the module that is being imported; None before the job starts
-    had_access_fault: bool = False  # the first look found CUDA out of reach
+    had_access_fault: bool = False  # the initial check could not reach CUDA
     has_own_mask: bool = False  # the job has changed which GPUs are visible since then
-    excuse: str = ""  # why this process is not part of the job's start
-    is_in_task: bool = False  # the body of a Python task follows, in this process
+    excuse: str = ""  # why the hook must not stop this process; empty if it may
+    is_in_task: bool = False  # a Python task's body runs next, in this process
 
 
 class Target(NamedTuple):
-    """The machine that `--for` judges the installed software against. It is described, and was not seen."""
+    """The machine that `--for` checks the installed software against. The user describes it, so it is not probed."""
 
     gpus: tuple[Gpu, ...] = ()  # the job may get any one of them; empty if no model is named
     driver: str | None = None
-    cuda: int | None = None  # that driver's: 12.4 is 12040
-    has_geforce: bool = False  # on which a forward-compatibility libcuda does not work
+    cuda: int | None = None  # the CUDA version of that driver: 12.4 is 12040
+    has_geforce: bool = False  # a forward-compatibility libcuda does not work on GeForce cards
 
 
 class Facts(NamedTuple):
@@ -198,12 +198,12 @@ class Facts(NamedTuple):
     failures: tuple[Failure, ...] = ()
     toolchain: Toolchain | None = None
     network: Network | None = None
-    moment: Moment | None = None  # None if no job follows
+    moment: Moment | None = None  # None if no job runs after the check
     compat_libraries: tuple[str, ...] = ()  # NVIDIA's forward-compatibility libcuda, such as .../libcuda.so.580.65.06
-    target: Target | None = None  # with one, no device and no driver was looked at
+    target: Target | None = None  # if set, the devices and the driver were not probed
 
     def framework(self, name: str | None) -> Framework | None:
-        return next((found for found in self.frameworks or () if found.name == name), None)
+        return next((framework for framework in self.frameworks or () if framework.name == name), None)
 
     def to_dict(self) -> dict[str, Any]:
         return dict(to_plain(self))

@@ -1,4 +1,4 @@
-"""How pip gets each framework's build for a CUDA major. The planner installs these, and the check's fixes name them."""
+"""Each framework's pip requirement for each CUDA major. The planner installs these, and the check suggests them."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 class GpuBuild(NamedTuple):
     name: str  # with its extra
-    versions: str = ""  # those for this CUDA major, where the name does not say it
+    versions: str = ""  # the versions built for this CUDA major, if the name does not select them
     first: str = "0"  # the first version that has this build
 
     @property
     def requirement(self) -> str:
-        return f"{self.name}{'==' * self.versions[:1].isdigit()}{self.versions}"
+        operator = "==" if self.versions[:1].isdigit() else ""
+        return f"{self.name}{operator}{self.versions}"
 
 
 GPU_BUILDS = {

@@ -13,7 +13,7 @@ from .usage import duration
 if TYPE_CHECKING:
     from .report import Report
 
-# Every selector is scoped, since a Deck puts this page inside its own.
+# Every selector is scoped, because a Deck embeds this page in another page.
 _STYLE = """
 .gpuflow { --text: #1f2328; --page: #fff; --faint: #59636e; --rule: #d1d9e0; --code: #0000000f; --warning: #fff8e5;
            --error: #fff1f0; --memory: #9ecbff; --load: #bc4c00 }
@@ -78,6 +78,6 @@ def _section(finding: Finding) -> str:
 
 
 def _prose(line: str) -> str:
-    """Escape text, and set what stands between backticks as code."""
+    """Escape text, and format anything between backticks as code."""
     pieces = html.escape(text.printable(line)).split("`")
     return "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces))

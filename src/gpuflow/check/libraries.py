@@ -7,19 +7,20 @@ from typing import Iterable, NamedTuple
 
 from .compatibility import numbers
 
-TOOLKIT = "toolkit"  # what the frameworks link. Only these are followed by the check.
+TOOLKIT = "toolkit"  # what the frameworks link. The check resolves only these dependencies.
 ADD_ON = "add-on"  # NVIDIA's other libraries
 DRIVER, ROCM, TORCH = "driver", "rocm", "torch"
 
 
 class KnownLibrary(NamedTuple):
     kind: str
-    # The middle of a toolkit's wheel, nvidia-<this>-cu12. An add-on's package. The driver capability that injects it.
+    # For TOOLKIT, the middle of the wheel's name: nvidia-<this>-cu12. For ADD_ON, the package's name. For DRIVER, the
+    # driver capability that makes the container runtime mount the library.
     package: str = ""
-    symbols: str = ""  # how its functions start
+    symbols: str = ""  # the prefix of its function names
 
 
-# By the name between `lib` and `.so`, which may go on, as in libcudnn_ops.so.
+# Keyed by the name after `lib`. A file's name may add a suffix, as in libcudnn_ops.so.
 LIBRARIES = {
     "cudart": KnownLibrary(TOOLKIT, "cuda-runtime", "cuda"),
     "cublas": KnownLibrary(TOOLKIT, "cublas", "cublas"),
@@ -51,15 +52,15 @@ LIBRARIES = {
     **dict.fromkeys(("hiprtc", "hipfft", "hiprand", "hipsolver", "hipsparse", "roctx64"), KnownLibrary(ROCM)),
     **dict.fromkeys(("torch_cuda", "c10_cuda", "torch_hip", "c10_hip"), KnownLibrary(TORCH)),
 }
-# Of those that gain new functions between releases.
+# Only for the libraries that gain new functions between releases.
 SYMBOL_PREFIXES = {
     f"lib{name}": LIBRARIES[name].symbols
     for name in ("cudart", "cublas", "cudnn", "cupti", "cusparse", "nccl", "nvJitLink", "nvrtc")
 }
-# From CUDA 13 on, the toolkit's own wheels drop the suffix. These are released apart from it, and keep it.
+# From CUDA 13 on, the toolkit's wheels drop the `-cuNN` suffix. These are released separately, and keep it.
 _ALWAYS_SUFFIXED = ("cudnn", "cusparselt", "nccl", "nvshmem")
 FIRST_CUDA_WITH_WHEELS = 11
-# A soname ends with the CUDA major, except for these. They are from NVIDIA's wheels and toolkits.
+# A soname ends with the CUDA major, except for these. The exceptions come from NVIDIA's wheels and toolkits.
 _SONAME_ENDINGS = {
     10: {},
     11: {"cudart": "11.0", "cufft": "10", "nvrtc": "11.2"},
@@ -74,7 +75,7 @@ _SONAME_ENDINGS_OF_MINORS: dict[tuple[int, ...], dict[str, str]] = {
 
 
 def component(library: str) -> str | None:
-    """The part of CUDA that a file name belongs to, or None. The driver's own libraries do not count."""
+    """The part of CUDA that a file name belongs to, or None. Driver libraries give None."""
     match = re.match(r"lib([A-Za-z]+)", library)
     known = LIBRARIES.get(match.group(1)) if match else None
     return known.package if known and known.kind == TOOLKIT else None
@@ -96,12 +97,12 @@ def conda_package_for(library: str, cuda_major: int) -> str | None:
         return name
     if cuda_major < 12:
         return "cudatoolkit"
-    own_names = {"cuda-runtime": "cuda-cudart", "nvtx": "cuda-nvtx", "nvshmem": "libnvshmem3"}
-    return own_names.get(name, name if name.startswith("cuda-") else f"lib{name}")
+    conda_names = {"cuda-runtime": "cuda-cudart", "nvtx": "cuda-nvtx", "nvshmem": "libnvshmem3"}
+    return conda_names.get(name, name if name.startswith("cuda-") else f"lib{name}")
 
 
 def sonames(libraries: Iterable[str], cuda: str, cudnn: str = "") -> list[str]:
-    """The file names of these libraries, such as `cufft`, and of cuDNN. None for a CUDA whose names are unknown."""
+    """The file names of these libraries, such as `cufft`, and of cuDNN. Empty for an unknown CUDA version."""
     version = numbers(cuda)
     if not version or version[0] not in _SONAME_ENDINGS or version[:2] == (10, 0):
         return []

@@ -1,4 +1,4 @@
-"""Running the check in another Python: a framework can be judged only by the Python that would import it."""
+"""Runs the check in another Python, because a framework must be checked by the Python that will import it."""
 
 from __future__ import annotations
 
@@ -14,54 +14,54 @@ from .facts import Facts, Failure, Moment, Target
 from .probes import child, programs
 from .records import to_plain
 from .report import Report
-from .runner import judged_again, look, time_limit
+from .runner import look, reevaluate, time_limit
 
-_START_SECONDS = 10.0  # beyond the probes' own limit
+_START_SECONDS = 10.0  # added to the probes' time limit
 _DEEP_SECONDS = 300.0
 
 
-def look_for_command(expectation: Expectation | None, command: Sequence[str], deep: bool = False) -> Report:
-    """The first look at a job, with the command's Python or else the one on PATH."""
+def check_for_command(expectation: Expectation | None, command: Sequence[str], deep: bool = False) -> Report:
+    """Run a job's initial check, with the command's Python or else the one on PATH."""
     request = {"moment": Moment(), "command": list(command), "deep": deep}
-    return _first_answer(programs.pythons_for(command), expectation, request)
+    return _first_report(programs.pythons_for(command), expectation, request)
 
 
-def look_as_tool(expectation: Expectation | None, deep: bool, target: Target | None) -> Report:
-    """With the Python on PATH, or with this one if only it has a framework."""
+def check_as_tool(expectation: Expectation | None, deep: bool, target: Target | None) -> Report:
+    """Check with the Python on PATH, unless only the current Python has a framework."""
     pythons = programs.pythons_for(())
-    is_other = bool(pythons) and not programs.is_this_python(pythons[0])
-    return _first_answer(
-        pythons, expectation, {"deep": deep, "target": target}, is_other and _has_framework(expectation)
+    is_other_python = bool(pythons) and not programs.is_this_python(pythons[0])
+    return _first_report(
+        pythons, expectation, {"deep": deep, "target": target}, is_other_python and _has_framework(expectation)
     )
 
 
-def _first_answer(
+def _first_report(
     pythons: Sequence[str], expectation: Expectation | None, request: Mapping[str, Any], needs_framework: bool = False
 ) -> Report:
-    silent = []
+    unresponsive = []
     for python in takewhile(lambda python: not programs.is_this_python(python), pythons):
-        report = ask(python, expectation, {**request, "needs_framework": needs_framework})()
+        report = start_check(python, expectation, {**request, "needs_framework": needs_framework})()
         if report and report.facts.host.python:
             return report
-        if report:  # it has nothing to judge
+        if report:  # that Python has no framework to check
             break
-        silent.append(python)
+        unresponsive.append(python)
     report = look(expectation, **request)
-    if silent and len(silent) == len(pythons) and report.facts.host.python:
-        # What this Python has or lacks says nothing about the job's.
-        failure = Failure(silent[0], "the check could not run there, so no framework was judged")
-        return judged_again(report._replace(facts=report.facts._replace(frameworks=None, toolchain=None)), failure)
+    if unresponsive and len(unresponsive) == len(pythons) and report.facts.host.python:
+        # The job will use a different Python, so the packages installed in this one are irrelevant.
+        failure = Failure(unresponsive[0], "the check could not run in this Python, so no framework was checked")
+        return reevaluate(report._replace(facts=report.facts._replace(frameworks=None, toolchain=None)), failure)
     return report
 
 
-def ask(
+def start_check(
     python: str,
     expectation: Expectation | None,
     request: Mapping[str, Any],
     flags: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
 ) -> Callable[[], Report | None]:
-    """Start the check there. The returned function waits for its report, and gives None if there is none."""
+    """Start the check in `python`. The returned function waits for the report, and returns None if none arrives."""
     from . import other_python_script
     from .on_disk import hook_directory
 
@@ -84,10 +84,10 @@ def ask(
 
 
 def answer(request: dict[str, Any]) -> Report:
-    """The other side of `ask`."""
-    given, moment = request.pop("expectation"), request.pop("moment", None)
-    expectation = given and Expectation.from_dict(given)
-    # After the standard library, so that a `json.py` of the job's is not imported in its place.
+    """Handle a request from `start_check`. This runs in the other Python."""
+    expectation_data, moment = request.pop("expectation"), request.pop("moment", None)
+    expectation = expectation_data and Expectation.from_dict(expectation_data)
+    # Append, so that a file such as `json.py` in the job's path cannot shadow the standard library.
     sys.path += request.pop("path", ())
     sys.prefix = request.pop("prefix", sys.prefix)
     if request.pop("needs_framework", False) and not _has_framework(expectation):

@@ -1,4 +1,4 @@
-"""Where a report goes beside a task. A log that cannot be written never stops the task."""
+"""Writes reports to stderr and to the pod's termination log. A failed write never stops the task."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from . import text
 from .report import Report
 
 _TERMINATION_LOG = "/dev/termination-log"
-_TERMINATION_LOG_BYTES = 4096  # the kubelet keeps the end of a longer one, and the cause is at the start
-_OWN_MESSAGE = b"gpuflow: check failed"
+_TERMINATION_LOG_BYTES = 4096  # the kubelet keeps only the end of a longer message, but the cause is at the start
+_GPUFLOW_PREFIX = b"gpuflow: check failed"
 _STALLED_SECONDS = 5.0
 
 _printed: set[str] = set()
 
 
 def write_stderr(message: str) -> None:
-    """Unbuffered, so that nothing is left to fail at exit. Up to 4 KB is one write, so ranks do not interleave."""
+    """Write unbuffered, so no flush can fail at exit. Up to 4 KB is one write, so ranks do not interleave."""
     data = message.encode("utf-8", "replace") + b"\n"
     with suppress(OSError):
         while data and sys.stderr and select.select([], [2], [], _STALLED_SECONDS)[1]:
@@ -27,16 +27,16 @@ def write_stderr(message: str) -> None:
 
 
 def print_report(report: Report, local: bool) -> None:
-    """For a Python task. A `local` run gets one line for the whole process, unless `GPUFLOW_CHECK` is set."""
+    """Print a Python task's report. A `local` run prints one line, once per process, unless `GPUFLOW_CHECK` is set."""
     is_brief = local and not os.environ.get("GPUFLOW_CHECK")
-    message = text.one_line(report) if is_brief else report.to_text()
+    message = text.local_run_line(report) if is_brief else report.to_text()
     if not (is_brief and message in _printed):
         _printed.add(message)
         print_in_task(message)
 
 
 def print_in_task(message: str) -> None:
-    """Through `sys.stderr`, which an orchestrator or a notebook may have replaced."""
+    """Print through `sys.stderr`, which an orchestrator or a notebook may have replaced."""
     if sys.stderr and message:
         with suppress(OSError, ValueError):
             print(message, file=sys.stderr, flush=True)
@@ -47,11 +47,11 @@ def has_printed_report() -> bool:
 
 
 def write_termination_message(message: str) -> None:
-    """What `kubectl describe` and consoles show for the pod. A message of the command's own stays, after this one."""
-    # "r+" never creates the file, which the kubelet mounts.
+    """Set the message that `kubectl describe` and consoles show. Any message from the command is kept after it."""
+    # "r+" does not create the file, so nothing is written unless the kubelet has mounted it.
     with suppress(OSError), open(_TERMINATION_LOG, "r+b") as log:
-        theirs = log.read(_TERMINATION_LOG_BYTES)
-        parts = [message.encode("utf-8", "replace"), b"" if theirs.startswith(_OWN_MESSAGE) else theirs]
+        existing = log.read(_TERMINATION_LOG_BYTES)
+        parts = [message.encode("utf-8", "replace"), b"" if existing.startswith(_GPUFLOW_PREFIX) else existing]
         log.seek(0)
         log.write(b"\n\n".join(filter(None, parts))[:_TERMINATION_LOG_BYTES])
         log.truncate()
@@ -59,5 +59,5 @@ def write_termination_message(message: str) -> None:
 
 def clear_termination_message() -> None:
     with suppress(OSError), open(_TERMINATION_LOG, "r+b") as log:
-        if log.read(len(_OWN_MESSAGE)) == _OWN_MESSAGE:
+        if log.read(len(_GPUFLOW_PREFIX)) == _GPUFLOW_PREFIX:
             log.truncate(0)

@@ -1,4 +1,4 @@
-"""The GPU libraries, and the packages on top of a framework, that the check knows."""
+"""The GPU libraries and framework extensions that the check knows about."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from .facts import COMPANIONS
 
 
 class Compiled(NamedTuple):
-    """A wheel also holds libraries that it loads only on some machines, so only those that it always loads count."""
+    """The compiled libraries that a package always loads. The check skips any that load only on some machines."""
 
-    libraries: str  # a pattern for their names without the ending
-    directory: str = ""  # relative to the package's
-    has_fallback: bool = False  # its users pick other kernels on a GPU that it has no code for
+    libraries: str  # a pattern for their file names, without the extension
+    directory: str = ""  # relative to the package's directory
+    has_fallback: bool = False  # its callers use other kernels if it has no code for the GPU
 
 
 EXTENSIONS = {
@@ -23,7 +23,7 @@ EXTENSIONS = {
     "flash_attn": Compiled("flash_attn_2_cuda", "..", has_fallback=True),
     "xformers": Compiled("_C", has_fallback=True),
     "vllm": Compiled("_C(_stable_libtorch)?"),
-    "bitsandbytes": Compiled(r"libbitsandbytes_cuda\d+", has_fallback=True),  # up to 0.44, a second library
+    "bitsandbytes": Compiled(r"libbitsandbytes_cuda\d+", has_fallback=True),  # up to 0.44 it has a second library
     "mamba_ssm": Compiled("selective_scan_cuda", "..", has_fallback=True),
     "causal_conv1d": Compiled("causal_conv1d_cuda", "..", has_fallback=True),
     "torch_scatter": Compiled("_scatter_cuda"),
@@ -41,12 +41,12 @@ ONNXRUNTIME = "onnxruntime"
 
 class GpuLibrary(NamedTuple):
     modules: str
-    projects: str  # a pattern for its names on PyPI and conda-forge, and those of packages that are built on it
+    projects: str  # a pattern for the PyPI and conda-forge names of the library and of packages built on it
     is_ambiguous: bool = False  # a CPU wheel, or a project's own code, often has a module of that name
 
 
 _ON_TORCH = "vllm|sglang|xformers|flash-attn|flashinfer-python|deepspeed|bitsandbytes|unsloth|mamba-ssm|causal-conv1d"
-# What a job can compute on a GPU with. The frameworks come first.
+# The libraries that a job can use to compute on a GPU. The frameworks come first.
 GPU_LIBRARIES = {
     "torch": GpuLibrary("torch", rf"torch(vision|audio|codec)?|pytorch(-gpu|-cpu)?|{_ON_TORCH}"),
     "tensorflow": GpuLibrary("tensorflow", r"(tensorflow|tf-nightly)(-gpu|-cpu|-rocm)?"),
@@ -73,7 +73,7 @@ _MODULE_OF = {"onnxruntime_gpu": ONNXRUNTIME, "mmcv_full": "mmcv", ONNXRUNTIME: 
 
 
 def judged_modules(projects: Iterable[str]) -> tuple[str, ...]:
-    """Of these projects, the modules whose faults are errors if listed. The companions have their own field."""
+    """The modules of these projects whose faults are errors when listed. Companions are in `Expectation.companions`."""
     names = (project.replace("-", "_") for project in projects)
     modules = {_MODULE_OF.get(name, name) for name in names}
     return tuple(name for name in (*EXTENSIONS, ONNXRUNTIME) if name in modules and name not in COMPANIONS)
@@ -84,6 +84,6 @@ def modules_of(libraries: Iterable[str | None]) -> list[str]:
 
 
 def gpu_libraries(projects: Iterable[str]) -> set[str]:
-    """Those that these normalised project names stand for."""
+    """The keys of `GPU_LIBRARIES` that these normalised project names match."""
     listed = "\n".join(projects)
     return {name for name, library in GPU_LIBRARIES.items() if re.search(rf"(?m)^({library.projects})$", listed)}

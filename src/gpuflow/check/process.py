@@ -1,4 +1,4 @@
-"""The check as a process: ending on a signal, and handing over to the command."""
+"""Process handling for the check: exiting on a signal, and replacing the process with the command."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .probes import child
 from .probes.files import initial_variable
 from .text import printable
 
-TERMINATING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_TERMINATING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _EXIT_NOT_EXECUTABLE, _EXIT_NOT_FOUND = 126, 127
 
 
@@ -24,8 +24,8 @@ def exit_on_signals() -> None:
         child.kill_all()
         exit_by_signal(number)
 
-    for number in TERMINATING:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under `nohup`
+    for number in _TERMINATING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # an ignored signal stays ignored, as `nohup` needs
             signal.signal(number, stop)
 
 
@@ -39,7 +39,7 @@ def exit_by_signal(number: int) -> NoReturn:
 
 def exec_command(command: Sequence[str]) -> NoReturn:
     """Replace this process with the command, as a shell would."""
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
         signal.signal(number, signal.SIG_DFL)
     _restore_locale()
     try:
@@ -55,7 +55,7 @@ def exec_command(command: Sequence[str]) -> NoReturn:
 
 
 def _restore_locale() -> None:
-    """In the C locale, Python sets LC_CTYPE for itself at start-up (PEP 538)."""
+    """Undo the LC_CTYPE that Python sets at start-up in the C locale (PEP 538), so the command does not inherit it."""
     if os.environ.get("LC_CTYPE", "").lower() in ("c.utf-8", "c.utf8"):
         initial = initial_variable("LC_CTYPE")
         if initial is None:

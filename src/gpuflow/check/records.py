@@ -1,6 +1,6 @@
-"""Turning records into plain JSON values and back.
+"""Converts records to plain JSON values and back.
 
-The check's records are named tuples, since importing dataclasses would double its start-up time.
+The check's records are named tuples, because importing dataclasses would double its start-up time.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ def from_plain(kind: type[Record], data: Any, nested: Mapping[str, type]) -> Rec
         return kind(**values)
     except TypeError:
         missing = [name for name in names if name not in data and name not in kind._field_defaults]  # type: ignore[attr-defined]
-        raise ValueError(f"{kind.__name__} lacks: {', '.join(missing)}") from None
+        raise ValueError(f"{kind.__name__} is missing fields: {', '.join(missing)}") from None
 
 
 def _field(kind: type | None, value: Any, nested: Mapping[str, type]) -> Any:
@@ -48,4 +48,4 @@ def require_schema(data: Any, what: str) -> None:
     if not isinstance(data, Mapping):
         raise ValueError(f"expected a JSON object for the {what}, got: {data!r:.60}")
     if data.get("schema", SCHEMA) != SCHEMA:
-        raise ValueError(f"the {what} has schema {data['schema']!r} and this gpuflow reads {SCHEMA}: upgrade gpuflow")
+        raise ValueError(f"the {what} has schema {data['schema']!r}, but this gpuflow reads {SCHEMA}: upgrade gpuflow")

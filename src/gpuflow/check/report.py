@@ -17,18 +17,18 @@ EXIT_NODE_FAULT = 75  # EX_TEMPFAIL
 
 
 class Report(NamedTuple):
-    """What the check found, errors first, and the facts that it judged."""
+    """What the check found, errors first, and the facts that it evaluated."""
 
     findings: tuple[Finding, ...]
     facts: Facts
     expectation: Expectation
     mode: str = "strict"
     not_checked: tuple[str, ...] = ()
-    ignored: tuple[str, ...] = ()  # the codes found and left out through GPUFLOW_IGNORE
-    provisional: tuple[str, ...] = ()  # the codes of errors that are warnings for now, since the job may undo them
-    likely_causes: tuple[Finding, ...] = ()  # of the exception, if a Python task's body raised one; the likeliest first
-    version: str | None = None  # of the gpuflow that made it; None for a report from before 2.0.0
-    usage: Usage | None = None  # once the body of a Python task has ended
+    ignored: tuple[str, ...] = ()  # the codes that were found but suppressed by GPUFLOW_IGNORE
+    provisional: tuple[str, ...] = ()  # the codes of errors that are warnings for now, because the job may fix them
+    likely_causes: tuple[Finding, ...] = ()  # possible causes of an exception in the task's body, most likely first
+    version: str | None = None  # the gpuflow version that made the report; None for a report from before 2.0.0
+    usage: Usage | None = None  # set once the body of a Python task has ended
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -41,7 +41,7 @@ class Report(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        """0 when the task may go on, 78 for the task's fault, 75 for the node's."""
+        """0 if the task may continue, 78 for a job configuration error, and 75 for a node failure."""
         if self.ok or self.mode not in STOPPING_MODES:
             return 0
         return EXIT_TASK_FAULT if any(error.blame == TASK for error in self.errors) else EXIT_NODE_FAULT

@@ -1,4 +1,4 @@
-"""One run of the check, and the variables that steer it."""
+"""Runs the check, and reads the environment variables that configure it."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ def run(
     local: bool = False,
     command: Sequence[str] = (),
 ) -> Report:
-    """Look at this machine and this Python, and judge them. A fault of gpuflow's own becomes a warning.
+    """Check this machine and this Python. An internal error in gpuflow becomes a warning.
 
-    `expectation` defaults to `GPUFLOW_EXPECT`, and then to one NVIDIA GPU. `deep` also runs an operation of
-    the framework on each GPU. `facts` are judged in place of this machine. A `local` run of a flow only
-    warns, unless `GPUFLOW_CHECK` says otherwise. In front of a `command`, only what no job can undo is an error.
+    `expectation` defaults to `GPUFLOW_EXPECT`, and then to one NVIDIA GPU. `deep` also runs a framework operation on
+    each GPU. If `facts` are given, they are evaluated instead of this machine. A `local` run of a flow only warns,
+    unless `GPUFLOW_CHECK` says otherwise. If a `command` will run next, only faults that it cannot fix are errors.
     """
     moment = Moment() if command else None
     return look(
@@ -53,32 +53,42 @@ def look(
     target: Target | None = None,
     only_warns: bool = False,
 ) -> Report:
-    """`run`, at a moment of a job. `mapped` are the libraries that the job's process has loaded, if it is another."""
+    """Like `run`, at a given `moment` of a job.
+
+    If the job is a different process, `mapped` lists the libraries that it has loaded.
+    """
     problems: list[Failure] = []
     if expectation is None:
         expectation = expectation_from_environment(problems)
     mode = _mode(expectation, local, problems)
-    mode = "warn" if only_warns and mode != "off" else mode  # whatever GPUFLOW_CHECK says
+    mode = "warn" if only_warns and mode != "off" else mode  # this overrides GPUFLOW_CHECK
     if mode == "off" or expectation.count == 0:
         return Report((), Facts(), expectation, mode, version=VERSION)
     if facts is None:
-        waits = bool(moment and not local)
-        request = probes.Request(expectation, time_limit(problems), deep, waits, command, mapped, target)
+        request = probes.Request(
+            expected=expectation,
+            seconds=time_limit(problems),
+            deep=deep,
+            waits=bool(moment and not local),
+            command=command,
+            mapped=mapped,
+            target=target,
+        )
         facts = probes.gather(request, meanwhile=_import_rules)._replace(moment=moment)
-    return _judged(facts, problems, expectation, mode)
+    return _evaluate(facts, problems, expectation, mode)
 
 
-def judged_again(report: Report, failure: Failure | None = None, excuse: str = "") -> Report:
+def reevaluate(report: Report, failure: Failure | None = None, excuse: str = "") -> Report:
     moment = report.facts.moment
     facts = report.facts._replace(moment=moment._replace(excuse=excuse)) if moment and excuse else report.facts
-    return _judged(facts, [failure] if failure else [], report.expectation, report.mode)
+    return _evaluate(facts, [failure] if failure else [], report.expectation, report.mode)
 
 
 def _import_rules() -> None:
     from . import rules  # noqa: F401
 
 
-def _judged(facts: Facts, problems: Sequence[Failure], expectation: Expectation, mode: str) -> Report:
+def _evaluate(facts: Facts, problems: Sequence[Failure], expectation: Expectation, mode: str) -> Report:
     from . import rules
 
     facts = facts._replace(failures=(*facts.failures, *problems))
@@ -104,37 +114,37 @@ def expectation_from_environment(problems: list[Failure]) -> Expectation:
     try:
         return Expectation.from_dict(json.loads(os.environ.get(VARIABLE) or "{}"))
     except (ValueError, RecursionError) as error:
-        problems.append(Failure(VARIABLE, f"it cannot be read, so the check only warns: {error}"))
+        problems.append(Failure(VARIABLE, f"the value is invalid, so the check only warns: {error}"))
         return Expectation(mode="warn")
 
 
 def inherited_expectation() -> Expectation | None:
-    """Inside a checked job: the job's, without its count, since the job may have shared its GPUs out."""
+    """Inside a checked job, return its expectation without the count, because the job may have divided its GPUs."""
     expectation = expectation_from_environment([])
     is_inherited = expectation.count and str(expectation.count) == os.environ.get(CHECKED_VARIABLE)
     return expectation._replace(count=None) if is_inherited else None
 
 
 def _mode(expectation: Expectation, local: bool, problems: list[Failure]) -> str:
-    given = os.environ.get("GPUFLOW_CHECK", "").strip().lower()
-    if given in MODES:
-        return given
-    if given:
-        # Whoever set it most likely wanted the check out of the way.
+    setting = os.environ.get("GPUFLOW_CHECK", "").strip().lower()
+    if setting in MODES:
+        return setting
+    if setting:
+        # An unknown value, such as `false`, was probably meant to turn the check off.
         problems.append(
-            Failure("GPUFLOW_CHECK", f"`{given}` is not strict, warn or off (or pedantic), so the check only warns")
+            Failure("GPUFLOW_CHECK", f"`{setting}` is not strict, pedantic, warn or off, so the check only warns")
         )
-    return "warn" if (given or local) and expectation.mode != "off" else expectation.mode
+    return "warn" if (setting or local) and expectation.mode != "off" else expectation.mode
 
 
 def time_limit(problems: list[Failure]) -> float:
-    given = os.environ.get("GPUFLOW_CHECK_TIMEOUT")
-    if not given:
+    setting = os.environ.get("GPUFLOW_CHECK_TIMEOUT")
+    if not setting:
         return _DEFAULT_SECONDS
-    seconds = seconds_in(given)
+    seconds = seconds_in(setting)
     if seconds:
         return min(seconds, _MAX_SECONDS)
-    problems.append(Failure("GPUFLOW_CHECK_TIMEOUT", f"`{given}` is not a number of seconds above 0"))
+    problems.append(Failure("GPUFLOW_CHECK_TIMEOUT", f"`{setting}` is not a number of seconds above 0"))
     return _DEFAULT_SECONDS
 
 

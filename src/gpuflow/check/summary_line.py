@@ -1,4 +1,4 @@
-"""The one line for a log search, with which a Python task ends. docs/platforms.md promises its form."""
+"""The searchable line that a Python task logs when it ends. docs/platforms.md guarantees its format."""
 
 from __future__ import annotations
 
@@ -42,6 +42,6 @@ def _value(value: object) -> str:
 
 
 def outcome_of(error: BaseException | None) -> str:
-    """With `IgnoreOutputs`, the other nodes of a distributed Flyte task succeed."""
+    """`IgnoreOutputs` counts as success, because the secondary nodes of a distributed Flyte task end by raising it."""
     is_success = error is None or type(error).__name__ == "IgnoreOutputs"
     return "succeeded" if is_success or (isinstance(error, SystemExit) and not error.code) else "failed"

@@ -25,7 +25,7 @@ def render(report: Report, width: int | None = None) -> str:
 
 
 def headline(report: Report) -> str:
-    from .rules import ERROR_CODES  # the rules are imported only once the driver has been asked
+    from .rules import ERROR_CODES  # imported late, so that the driver probe starts first
 
     if report.mode == "off":
         return "gpuflow: check is off"
@@ -42,8 +42,8 @@ def headline(report: Report) -> str:
         parts.append("ignored: " + ", ".join(report.ignored))
     if report.not_checked:
         parts.append("not checked: " + ", ".join(report.not_checked))
-    judged_nothing = report.facts.target and not report.facts.frameworks
-    is_unsure = report.facts.failures or "the GPUs" in report.not_checked or judged_nothing
+    checked_nothing = report.facts.target and not report.facts.frameworks
+    is_unsure = report.facts.failures or "the GPUs" in report.not_checked or checked_nothing
     verdict = "warning" if serious or is_unsure or ERROR_CODES.intersection(report.ignored) else "ok"
     return printable(f"gpuflow: {verdict}{where}: " + "; ".join(filter(None, parts)))
 
@@ -67,22 +67,22 @@ def usage_line(report: Report) -> str:
 
 
 def after_body(report: Report, findings: Sequence[Finding]) -> str:
-    """The closing line, and the findings that the end of the body has added."""
+    """The usage line, followed by the findings that were added when the task's body ended."""
     blocks = [usage_line(report), *("\n".join(finding_lines(finding)) for finding in findings)]
     return "\n\n".join(filter(None, blocks))
 
 
 def error_message(report: Report) -> str:
-    """For an exception that an orchestrator shows and logs, often more than once. The log has the report already."""
+    """A short message for the exception. Orchestrators often repeat it, and the full report is already in the log."""
     return "\n".join(printable(f"error[{error.code}]: {error.message} Fix: {error.fix}") for error in report.errors)
 
 
-def one_line(report: Report) -> str:
-    """For a local run, where the machine need not be like the one that the task is meant for."""
+def local_run_line(report: Report) -> str:
+    """A local run gets only one line, because this machine may differ from the one that the task is meant for."""
     if not report.findings:
         return headline(report)
     first = report.findings[0]
-    return printable(f"gpuflow: warning[{first.code}]: {first.message} A local run goes on.")
+    return printable(f"gpuflow: warning[{first.code}]: {first.message} Continuing, because this is a local run.")
 
 
 def after_exception(report: Report, width: int | None = None) -> str:
@@ -93,13 +93,13 @@ def after_exception(report: Report, width: int | None = None) -> str:
 
 
 def without_cause(report: Report, line: str) -> str:
-    return printable(f"gpuflow: the task failed{_host(report)}. No known cause fits. The likeliest line: {line}")
+    return printable(f"gpuflow: the task failed{_host(report)}. No known cause matches. Most relevant line: {line}")
 
 
 def exception_headline(report: Report) -> str:
     first, *others = (finding.code for finding in report.likely_causes)
-    less = f" (less likely: {', '.join(others)})" if others else ""
-    return printable(f"gpuflow: the task failed{_host(report)}. Likely cause: {first}{less}")
+    less_likely = f" (less likely: {', '.join(others)})" if others else ""
+    return printable(f"gpuflow: the task failed{_host(report)}. Likely cause: {first}{less_likely}")
 
 
 def summary(report: Report) -> str:
@@ -108,7 +108,7 @@ def summary(report: Report) -> str:
     if report.expectation.count == 0:
         return "no GPU is needed"
     view = View(report.facts, report.expectation)
-    frameworks = [f"{found.name} {found.version}" for found in view.frameworks]
+    frameworks = [f"{framework.name} {framework.version}" for framework in view.frameworks]
     if report.facts.target:
         return ", ".join(frameworks)
     names = [f"{gpu.name} ({dotted(gpu.capability)})" if gpu.capability else gpu.name for gpu in view.gpus]
@@ -119,13 +119,13 @@ def summary(report: Report) -> str:
 
 
 def outcome(report: Report) -> str:
-    """What follows for the task. Nothing does once its body has ended."""
+    """Say whether the task continues, and why. Empty if there is no error, or if the task's body has already ended."""
     if report.usage or not (report.errors or report.provisional):
         return ""
     if report.ok:
-        return _why_it_goes_on(report)
+        return _why_continuing(report)
     if not report.exit_code:
-        return "The task goes on: the check only warns here."
+        return "Continuing, because the check is in `warn` mode."
     if any(error.blame == TASK for error in report.errors):
         blame = "This is a job configuration error, so retrying will not help."
     elif "kubernetes" in report.facts.host.places:
@@ -135,27 +135,27 @@ def outcome(report: Report) -> str:
     return f"{blame} To run anyway, set GPUFLOW_IGNORE={','.join(error.code for error in report.errors)}"
 
 
-def _why_it_goes_on(report: Report) -> str:
+def _why_continuing(report: Report) -> str:
     moment = report.facts.moment
     if moment is None:
-        return "The task goes on, because the check is not sure."
+        return "Continuing, because the check could not confirm the problem."
     if moment.library is None:
         return (
-            f"The job goes on, because it may fix this or not need it. Left for the import of a GPU library: "
-            f"{', '.join(report.provisional)}. To stop at once, set GPUFLOW_CHECK=pedantic."
+            "Continuing, because the job may fix this or not be affected. Deferred until a GPU library is imported: "
+            f"{', '.join(report.provisional)}. To stop immediately, set GPUFLOW_CHECK=pedantic."
         )
     if moment.excuse or moment.has_own_mask:
-        return f"The job goes on, because {moment.excuse or 'it has chosen the GPUs of this process itself'}."
-    return f"The job goes on, because this does not keep {moment.library} from the GPU."
+        return f"Continuing, because {moment.excuse or 'the job itself chose which GPUs this process sees'}."
+    return f"Continuing, because this does not prevent {moment.library} from using the GPU."
 
 
 def leaving_node(name: str) -> str:
-    """The bad node is often the emptiest, and a plain Job's retry comes straight back to it."""
-    node = f"the node {name}" if name else "the pod's node, which `kubectl get pod -o wide` names"
+    """Advice on avoiding a failed node. It is often the emptiest one, so a plain Job's retry is scheduled there."""
+    node = f"the node {name}" if name else "the pod's node (see `kubectl get pod -o wide`)"
     return (
-        f"This is a failure of {node}. A retry may land there again: submit with the node affinity `matchFields: "
-        f"[{{key: metadata.name, operator: NotIn, values: [{name or 'NODE'}]}}]`, or ask for `kubectl cordon "
-        f"{name or 'NODE'}`."
+        f"This is a failure of {node}. A retry may land there again, so submit with the node affinity `matchFields: "
+        f"[{{key: metadata.name, operator: NotIn, values: [{name or 'NODE'}]}}]`, or ask an administrator to run "
+        f"`kubectl cordon {name or 'NODE'}`."
     )
 
 
@@ -167,7 +167,7 @@ def finding_lines(finding: Finding, width: int | None = None, prefix: str = "") 
 
 
 def wrapped(line: str, width: int | None, first: str = "", rest: str = "") -> list[str]:
-    """Logs get whole lines, which can be searched. Only a terminal gives a width."""
+    """`width` is set only for a terminal. Lines in logs are not wrapped, so that they can be searched."""
     if width is None:
         return [first + printable(line)]
     import textwrap
@@ -183,7 +183,7 @@ def wrapped(line: str, width: int | None, first: str = "", rest: str = "") -> li
 
 
 def printable(line: str) -> str:
-    """Paths and variables are other people's text: keep their control codes and bad bytes off the screen."""
+    """Escape control codes and invalid bytes, because paths and variables are untrusted text."""
     return re.sub(
         r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", lambda match: ascii(match.group())[1:-1], line
     )

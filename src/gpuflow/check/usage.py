@@ -1,4 +1,4 @@
-"""What a Python task did with its GPUs. `gpuflow.usage` measures and judges it."""
+"""What a Python task did with its GPUs. `gpuflow.usage` measures and evaluates it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ UNUSED, THROTTLED = "gpu-unused", "gpu-throttled"
 
 
 class GpuUsage(NamedTuple):
-    """One whole card, with any neighbour on it. A figure that NVML does not give is None."""
+    """The usage of a whole card, including other processes on it. A figure is None if NVML does not report it."""
 
     name: str
     uuid: str
@@ -23,7 +23,7 @@ class GpuUsage(NamedTuple):
 class Usage(NamedTuple):
     seconds: float
     gpus: tuple[GpuUsage, ...] = ()  # in CUDA's order
-    note: str = ""  # why the figures are missing, or are not the task's alone
+    note: str = ""  # why the figures are missing, or may include other processes
 
     def summary(self) -> str:
         figures = [f"GPU {index}: {figures_of(gpu)}" for index, gpu in enumerate(self.gpus)]

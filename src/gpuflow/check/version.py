@@ -1,3 +1,3 @@
-"""gpuflow's version. It is here so that a check which travels alone can name it in its report."""
+"""gpuflow's version. It is defined here so that the check can report it when shipped without the rest of gpuflow."""
 
 VERSION = "2.0.0"

@@ -1,1 +1,1 @@
-"""The import hook. This directory goes on a job's PYTHONPATH, so it holds only what every Python of the job loads."""
+"""The import hook. This directory goes on a job's PYTHONPATH, so keep it to what every Python process must load."""

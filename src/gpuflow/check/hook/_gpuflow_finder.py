@@ -1,4 +1,7 @@
-"""Notices the import of a GPU library. Every Python of a job loads this, so it imports nothing that is not loaded."""
+"""Detects the import of a GPU library.
+
+Every Python process in the job loads this module, so it imports only modules that Python has already loaded.
+"""
 
 import os
 import sys
@@ -10,11 +13,11 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
     # Called with the module's name and file, and whether this process is a fork. It may raise to prevent the import.
-    # What it returns is called once the import is over.
+    # It may return a function, which is called after the import.
     OnImport = Callable[[str, str, bool], "Callable[[], None] | None"]
 
-WATCH_VARIABLE = "GPUFLOW_WATCH"  # the top-level modules whose import is still to be judged
-PACKAGE = "_gpuflow_check"  # its own name, so that it cannot meet a gpuflow that the job has installed
+WATCH_VARIABLE = "GPUFLOW_WATCH"  # the top-level modules whose import has yet to be checked
+PACKAGE = "_gpuflow_check"  # a separate name, so that it cannot conflict with a gpuflow that the job has installed
 _PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(os.path.abspath(globals().get("__file__", ""))))
 
 
@@ -26,7 +29,7 @@ class Finder:
     def __init__(self, on_import: "OnImport") -> None:
         self.on_import = on_import
         self.pid = os.getpid()
-        self._finding: set[str] = set()  # other hooks also ask every finder, this one included
+        self._finding: set[str] = set()  # prevents recursion, because other hooks also call every finder
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         if name in self._finding or not is_watched(name):
@@ -37,7 +40,7 @@ class Finder:
             spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         finally:
             self._finding.discard(name)
-        # `importlib.util.find_spec` comes here too, and is no import. So the check waits for the loader's call.
+        # `importlib.util.find_spec` also calls this without importing, so the check waits until the loader is called.
         if spec and spec.origin and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(self, spec)  # type: ignore[assignment]
         return spec
@@ -66,7 +69,7 @@ class _Loader:
 
 
 def check_module(name: str) -> "Any":
-    """A module of the check that lies beside this directory, whatever the job has installed."""
+    """Import a module from the copy of the check that contains this file, regardless of what the job has installed."""
     from importlib import import_module, util
 
     if PACKAGE not in sys.modules:
@@ -76,12 +79,12 @@ def check_module(name: str) -> "Any":
     return import_module(f"{PACKAGE}.{name}")
 
 
-def _check_beside_import(name: str, origin: str, is_fork: bool) -> "Callable[[], None] | None":
+def _start_import_check(name: str, origin: str, is_fork: bool) -> "Callable[[], None] | None":
     try:
         return check_module("at_import").start_in_command(name, origin, is_fork)  # type: ignore[no-any-return]
-    except Exception:  # noqa: BLE001  # nothing here may keep the job from running
+    except Exception:  # noqa: BLE001  # an error here must not stop the job
         return None
 
 
 def install() -> None:
-    sys.meta_path.insert(0, Finder(_check_beside_import))
+    sys.meta_path.insert(0, Finder(_start_import_check))
