@@ -1,4 +1,4 @@
-"""What ships is what was written."""
+"""The bundle contains the same code as the source files."""
 
 import ast
 import base64
@@ -11,7 +11,7 @@ from tests.support.machine import SOURCE_ROOT
 
 
 def code_and_lines(source):
-    """The syntax tree with each node's position, less the docstrings."""
+    """The syntax tree with each node's position, without docstrings."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node) is not None:
@@ -20,10 +20,10 @@ def code_and_lines(source):
     return ast.dump(tree), positions
 
 
-def test_the_bundle_holds_the_checks_modules_with_their_code_on_the_same_lines():
+def test_the_bundle_contains_the_checks_modules_with_their_code_on_the_same_lines():
     _, *parts = zlib.decompress(base64.b64decode(bundle())).decode().split("\0")
-    for_flags = ("__main__", "html", "chart", "terminal", "summary_line", "operations", "operation_script")
-    paths = sorted(path for path in (SOURCE_ROOT / "gpuflow/check").rglob("*.py") if path.stem not in for_flags)
+    excluded = ("__main__", "html", "chart", "terminal", "summary_line", "operations", "operation_script")
+    paths = sorted(path for path in (SOURCE_ROOT / "gpuflow/check").rglob("*.py") if path.stem not in excluded)
     for path, shipped in zip(paths, parts[1::2], strict=True):
         assert code_and_lines(shipped) == code_and_lines(path.read_text(encoding="utf-8")), path
 

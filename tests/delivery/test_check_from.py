@@ -1,4 +1,7 @@
-"""The check by reference. tests/schedulers/kubernetes/test_real_kubelet.py runs the same under a real kubelet."""
+"""Loading the check from a ConfigMap or from the image.
+
+tests/schedulers/kubernetes/test_real_kubelet.py runs the same cases under a real kubelet.
+"""
 
 import json
 import os
@@ -27,7 +30,7 @@ def documents(*arguments, **options):
 
 @pytest.fixture
 def run(machine, tmp_path):
-    """Plays the kubelet, with the ConfigMap's files in a directory of the test's."""
+    """Run a command as the kubelet would, with the ConfigMap's files in a temporary directory."""
     mount = tmp_path / "mount"
     mount.mkdir()
 
@@ -42,12 +45,13 @@ def run(machine, tmp_path):
 
 
 # `generic` lists the model in every platform's labels.
-@pytest.mark.parametrize(("site", "most_bytes"), [("generic", 3300), ("gke", 3000), ("gpu-operator", 3000)])
+@pytest.mark.parametrize(("site", "max_bytes"), [("generic", 3300), ("gke", 3000), ("gpu-operator", 3000)])
 @pytest.mark.parametrize("check_from", ["configmap", "image"])
-def test_the_job_is_short_enough_to_review(check_from, site, most_bytes):
-    most_bytes += 2000 * (check_from == "image")  # it has the code that starts the check
+def test_the_job_is_short_enough_to_review(check_from, site, max_bytes):
+    if check_from == "image":  # the job also contains the code that starts the check
+        max_bytes += 2000
     job = render("job", SPEC.replace("A100:2"), TRAIN, site=site, check_from=check_from).split("---\n")[-1]
-    assert (len(job.encode()) < most_bytes, max(map(len, job.splitlines())) < 300) == (True, True)
+    assert (len(job.encode()) < max_bytes, max(map(len, job.splitlines())) < 300) == (True, True)
 
 
 @pytest.mark.skipif(not shutil.which("envsubst"), reason="gettext is not installed")
@@ -62,7 +66,7 @@ def test_envsubst_changes_only_the_users_own_variables(target, check_from):
 @pytest.mark.parametrize("check_from", ["inline", "configmap", "image"])
 @pytest.mark.parametrize("command", [TRAIN, ["bash", "-c", "train"], ["train"]])
 def test_flux_finds_nothing_to_substitute(command, check_from):
-    """Its parser (fluxcd/pkg, envsubst) acts on these two marks, and leaves `$NAME` alone."""
+    """Flux's parser (fluxcd/pkg, envsubst) expands `${` and `$$`, but leaves `$NAME` alone."""
     text = render("job", SPEC, command, site="gke", check_from=check_from)
     assert ("${" in text, "$$" in text) == (False, False)
 
@@ -111,19 +115,19 @@ def test_bad_values():
 
 @pytest.mark.parametrize("check_from", ["configmap", "image"])
 def test_a_healthy_job_gets_its_arguments_stdin_and_driver_path(check_from, run, machine):
-    own = machine.driver().set(LC_ALL="C.UTF-8").env["LD_LIBRARY_PATH"]
+    image_path = machine.driver().set(LC_ALL="C.UTF-8").env["LD_LIBRARY_PATH"]
     Path("argparse.py").write_text("raise SystemExit(78)")
     done = run(check_from, *ECHO, *AWKWARD)
     assert (done.stderr.startswith("gpuflow: ok"), json.loads(done.stdout)["arguments"]) == (True, AWKWARD)
     done = run(check_from, "sh", "-c", "cat; printenv LD_LIBRARY_PATH; exit 3", site="gke", input="data ")
-    assert (done.returncode, done.stdout) == (3, f"data {own}:/usr/local/nvidia/lib64\n")
+    assert (done.returncode, done.stdout) == (3, f"data {image_path}:/usr/local/nvidia/lib64\n")
 
 
 @pytest.mark.parametrize("check_from", ["configmap", "image"])
 def test_a_fault_gives_the_inline_checks_report(check_from, run, machine):
     frameworks.cpu_torch(machine.driver())
     Path("train.py").write_text("import torch")
-    inline, done = (run(each, *TRAIN, spec=GpuSpec(framework="torch")) for each in ("inline", check_from))
+    inline, done = (run(source, *TRAIN, spec=GpuSpec(framework="torch")) for source in ("inline", check_from))
     assert (done.returncode, done.stderr, "cpu-only-build" in done.stderr) == (78, inline.stderr, True)
 
 
@@ -141,7 +145,7 @@ def test_without_the_config_map_the_command_runs_after_a_warning(run):
     assert (done.returncode, done.stdout, f"the ConfigMap {name} is missing" in done.stderr) == (0, "ran\n", True)
 
 
-def test_gpuflow_may_be_a_tool_beside_the_images_python_or_be_absent(run, machine, tmp_path):
+def test_the_image_may_have_gpuflow_as_a_separate_tool_or_not_at_all(run, machine, tmp_path):
     programs = python_with(tmp_path / "bare").parent
     machine.set(PATH=f"{programs}:/usr/bin:/bin")
     done = run("image", "echo", "ran")

@@ -54,7 +54,7 @@ def test_the_commands_own_python_does_the_checking(machine, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("variables", "status", "said"),
+    ("variables", "status", "message"),
     [
         ({"NVIDIA_VISIBLE_DEVICES": FIRST_UUID}, 78, "driver-not-injected"),
         ({"NVIDIA_VISIBLE_DEVICES": FIRST_UUID, "GPUFLOW_CHECK": "warn"}, 0, "driver-not-injected"),
@@ -63,18 +63,20 @@ def test_the_commands_own_python_does_the_checking(machine, tmp_path):
         ({"NVIDIA_VISIBLE_DEVICES": "void"}, 0, "not checked"),
     ],
 )
-def test_without_python_the_shell_catches_the_commonest_fault(variables, status, said, machine, tmp_path):
+def test_without_python_the_shell_catches_the_commonest_fault(variables, status, message, machine, tmp_path):
     (tmp_path / "bin").mkdir()
     for program in ("sh", "true"):
         (tmp_path / "bin" / program).symlink_to(shutil.which(program))
     done = machine.set(PATH=tmp_path / "bin", **variables).prestep("true")
-    assert (done.returncode, said in done.stderr) == (status, True)
+    assert (done.returncode, message in done.stderr) == (status, True)
     assert machine.nodes().prestep("true").returncode == 0
 
 
-def test_the_drivers_directory_is_appended_to_the_images_own_path(machine):
-    own = machine.driver().env["LD_LIBRARY_PATH"]
-    assert machine.prestep("printenv", "LD_LIBRARY_PATH", site="gke").stdout == f"{own}:/usr/local/nvidia/lib64\n"
+def test_the_drivers_directory_is_appended_to_the_images_library_path(machine):
+    image_path = machine.driver().env["LD_LIBRARY_PATH"]
+    assert (
+        machine.prestep("printenv", "LD_LIBRARY_PATH", site="gke").stdout == f"{image_path}:/usr/local/nvidia/lib64\n"
+    )
 
 
 @pytest.mark.parametrize("spec", [GpuSpec(check="off"), GpuSpec(0)])

@@ -1,1 +1,1 @@
-"""Getting gpuflow into a task whose image does not have it."""
+"""Ships gpuflow into a task whose image does not have it."""

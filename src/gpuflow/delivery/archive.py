@@ -1,4 +1,4 @@
-"""gpuflow as files for an orchestrator's own code archive."""
+"""Adds gpuflow's files to an orchestrator's code archive."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ _START_OF_1981 = 347155200
 
 
 def library_files() -> dict[str, Path]:
-    """The modules of `packaging`, by the paths at which a task's gpuflow looks for them."""
+    """The modules of `packaging`, keyed by the paths where gpuflow looks for them inside a task."""
     directory = Path(pip.library().__file__).parent
     return {f"{LIBRARY_DIRECTORY}/{path.name}": path for path in sorted(directory.glob("*.py"))}
 
 
 def snapshot_module(root: str | None = None) -> bytes:
-    """What the submitting machine's files say now, as the content of `SNAPSHOT_FILE`.
+    """The content of `SNAPSHOT_FILE`: a snapshot of the input files on the submitting machine.
 
-    `root` is the directory that the code archive holds, and by default that of the running script.
+    `root` is the directory that the code archive contains. It defaults to the running script's directory.
     """
     inputs = current_inputs()
     return snapshot_source({**inputs.snapshot(root), "switches": inputs.switches()}).encode()
@@ -43,22 +43,22 @@ class CodeArchive:
         }
 
     def append_to(self, tar_path: str | Path) -> None:
-        """Of two members with one name, `tar` keeps the later."""
+        """Appending also replaces existing files, because `tar` extracts the last member with a given name."""
         import tarfile  # slow to import, and Metaflow's tasks never need it
 
         with tarfile.open(tar_path, "a") as archive:
             for name, content in self.files.items():
-                member = tarfile.TarInfo(name)  # with a fixed time and no owner, so that the version stays the same
+                member = tarfile.TarInfo(name)  # a fixed time and no owner keep the archive's version stable
                 member.size, member.mtime = len(content), _START_OF_1981
                 archive.addfile(member, io.BytesIO(content))
 
     def digest_with(self, digest: str) -> str:
-        """The archive's digest, once it has these files too. SDKs skip the upload of a digest that they know."""
+        """Combine the archive's digest with these files, because SDKs skip the upload if they have seen the digest."""
         return hashlib.md5(b"".join([digest.encode(), *self.files.values()]), usedforsecurity=False).hexdigest()
 
 
 def require_task_python(python: str | None, task: str) -> None:
-    """Every task of a module imports it again, and so gpuflow."""
+    """Every task imports its module again at run time, so it must be able to import gpuflow too."""
     if (3,) < numbers(str(python or "").lstrip("=")) < (3, 10):
         raise PlanError(
             f"`{task}` would run on Python {python}, where it could not import gpuflow. Give it Python 3.10 or later."

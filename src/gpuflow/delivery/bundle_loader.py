@@ -1,4 +1,4 @@
-"""The start of the bundle: it imports the check from memory and runs it. Like the check, this runs on Python 3.7."""
+"""The bundle's entry point, which imports the check from memory and runs it. This must run on Python 3.7."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-PACKAGE = "_gpuflow_check"  # its own name, so that it cannot meet another gpuflow in the image
+PACKAGE = "_gpuflow_check"  # a separate name, so that it cannot conflict with another gpuflow in the image
 
 
 class MemoryImporter:

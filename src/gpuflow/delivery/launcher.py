@@ -1,6 +1,7 @@
-"""The check in front of a Python command, with no shell. That Python runs this as text, so it has to parse on 2.7.
+"""Runs the check before a Python command, without a shell.
 
-The check is a child, so that the command still starts if it crashes.
+The command's Python runs this source, so it must parse on 2.7. The check runs in a child process, so that the command
+still starts if the check crashes.
 """
 
 import os
@@ -27,7 +28,7 @@ def check(checker, count):  # type: (list[str], int) -> None
             try:
                 if arguments[0] == "--follow":
                     os.dup2(writer, 3)
-                    os.set_inheritable(3, True)  # `dup2` does nothing if a closed stream has made it 3 already
+                    os.set_inheritable(3, True)  # `dup2` does nothing if `writer` is already 3 (a stream was closed)
                 null = os.open(os.devnull, os.O_RDWR)
                 os.dup2(null, 0)
                 os.dup2(null, 1)
@@ -41,7 +42,7 @@ def check(checker, count):  # type: (list[str], int) -> None
         children.pop()
         return (status >> 8 if status % 256 == 0 else -1), said
 
-    # As a container's PID 1, this gets no signal that it does not handle. `exec` resets the handlers.
+    # As a container's PID 1, this process receives only the signals that it handles. `exec` resets the handlers.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
@@ -49,7 +50,7 @@ def check(checker, count):  # type: (list[str], int) -> None
     status = run("--prestep", "--", *sys.argv[1:])[0]
     if status in (75, 78):
         os._exit(status)
-    if status in (4, 5, 6):  # it follows the job to its imports
+    if status in (4, 5, 6):  # something remains to be checked when the job imports a GPU library
         import shlex
 
         words = shlex.split(os.fsdecode(run("--follow", str(status))[1]))

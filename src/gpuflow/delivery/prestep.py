@@ -1,8 +1,8 @@
-"""The check in front of any command.
+"""Wraps any command so that the check runs first.
 
-A Python command is started by that Python, and a shell command by that shell. Any other needs `sh`. The check comes
-from one of three sources: a bundle in the command itself, the same in a mounted ConfigMap, or a gpuflow that the image
-has installed.
+If the command is a Python or a shell, that same program runs the check. Any other command needs `sh`. The check comes
+from one of three sources: a bundle in the command itself, a bundle in a mounted ConfigMap, or a gpuflow that is
+installed in the image.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from ..check.probes.programs import is_python
 from ..errors import one_of
 from ..plan import Plan
 from . import python_step, shell_step
-from .bundle import bundle, in_pieces, payload
+from .bundle import bundle, payload, split_into_chunks
 
 MOUNT_PATH = "/opt/gpuflow-check"
 CONFIG_MAP_PREFIX = "gpuflow-check-"
@@ -30,15 +30,15 @@ _NAME = "gpuflow"  # the shell's `$0`
 def wrap_command(
     plan: Plan, command: Sequence[str], scheduler: str = "kubernetes", *, check_from: str = "inline"
 ) -> list[str]:
-    """`command` with the check in front. It reads its expectation from `plan.task_env()`.
+    """Wrap `command` so that the check runs first. The check reads its expectation from `plan.task_env()`.
 
-    `scheduler` is `kubernetes` or `htcondor`. `check_from` is `inline`, `image` or `configmap`, which the pod then
-    has to mount.
+    `scheduler` is `kubernetes` or `htcondor`. `check_from` is `inline`, `image` or `configmap`. With `configmap`, the
+    pod must mount the ConfigMap.
     """
     scheduler, source = one_of("scheduler", scheduler, ("kubernetes", "htcondor")), parse_check_from(check_from)
     if not plan.has_check:
         return list(command)
-    if scheduler == "htcondor":  # a submit file cannot hold the lines of a Python program
+    if scheduler == "htcondor":  # a submit file cannot contain a multi-line Python program
         lines = shell_step.lines(plan.expectation, source, shell_step.HTCONDOR, plan.expectation.driver_library_dir)
         return ["sh", "-c", " ".join(lines), _NAME, *command]
     return in_container(plan, command, source)
@@ -53,7 +53,7 @@ def in_container(
     config_map: str | None = None,
     repairs_library_path: bool = True,
 ) -> list[str]:
-    """`shell` starts a command that is neither a Python nor a shell."""
+    """Wrap a container's command. `shell` is used only if the command is neither a Python nor a shell."""
     expected = plan.expectation
     driver_dir = expected.driver_library_dir if repairs_library_path else None
     missing = f"the ConfigMap {config_map or config_map_name()} is missing" if source == "configmap" else ""
@@ -70,7 +70,7 @@ def starts_itself(command: Sequence[Any]) -> bool:
 
 
 def unwrapped(command: Sequence[Any]) -> list[Any]:
-    """The command that was given the check, by any release."""
+    """The original command, without the wrapper that any gpuflow release added."""
     flags, script, name = [*map(str, command[1:4]), "", "", ""][:3]
     if flags == python_step.FLAGS and "gpuflow" in script:
         return list(command[3:])
@@ -83,13 +83,14 @@ def parse_check_from(value: object) -> str:
 
 
 def config_map(name: str | None = None) -> dict[str, Any]:
-    """The ConfigMap for `check_from="configmap"`. One can serve every job of a namespace."""
-    data = {**_scripts(), _BUNDLE_FILE: "\n".join(in_pieces(bundle()))}
+    """The ConfigMap for `check_from="configmap"`. All jobs in a namespace can share it."""
+    data = {**_scripts(), _BUNDLE_FILE: "\n".join(split_into_chunks(bundle()))}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name or config_map_name()}, "data": data}
 
 
 def config_map_name(workload: str = "") -> str:
-    return f"{CONFIG_MAP_PREFIX}{workload and f'{workload}-'}{_content_hash()}"
+    prefix = f"{CONFIG_MAP_PREFIX}{workload}-" if workload else CONFIG_MAP_PREFIX
+    return prefix + _content_hash()
 
 
 def _scripts() -> dict[str, str]:
@@ -98,5 +99,5 @@ def _scripts() -> dict[str, str]:
 
 @cache
 def _content_hash() -> str:
-    # Before compression, whose bytes differ between builds of zlib.
+    # Hash the uncompressed payload, because the compressed bytes differ between builds of zlib.
     return hashlib.sha256("".join(_scripts().values()).encode() + payload()).hexdigest()[:10]

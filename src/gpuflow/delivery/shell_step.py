@@ -1,10 +1,11 @@
-"""The check in front of a command, as a script for `sh -c`.
+"""Generates a script for `sh -c` that runs the check, and then the command.
 
-The check is the shell's child, and the command replaces the shell.
+The check runs as a child of the shell, and the command then replaces the shell.
 
-No line holds `$$`, `$(` or `{{`, which Kubernetes, HTCondor and Flyte would expand. Variables are written
-`${NAME-}`, which `envsubst` leaves alone and `nounset` allows. Every command that may fail is tested, for `errexit`:
-bash takes both options from SHELLOPTS, and turning them off would turn them off for the command too.
+No line may contain `$$`, `$(` or `{{`, which Kubernetes, HTCondor and Flyte would expand. Variables are written as
+`${NAME-}`, which `envsubst` leaves alone and `nounset` allows. Every command that may fail has its status tested, so
+that `errexit` does not end the script. bash inherits both options from SHELLOPTS, and the script cannot turn them off
+without turning them off for the command too.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from ..check.prestep_main import FOLLOW_DESCRIPTOR, FOLLOW_FLAG, PRESTEP_FLAG
 from ..check.probes.nvidia import OTHER_DEVICES
 from ..check.report import EXIT_NODE_FAULT, EXIT_TASK_FAULT
 from ..check.rules.injection import driver_not_injected
-from .bundle import UNPACK, bundle, in_pieces
+from .bundle import UNPACK, bundle, split_into_chunks
 
 SCRIPT_FILE = "check.sh"
 LEFT_OPEN = f"[{OTHER_PYTHON}-{ACCESS}]"  # a pattern for the statuses that ask for the import hook
@@ -34,25 +35,25 @@ _SET_UP = (
 class Dialect(NamedTuple):
     preamble: tuple[str, ...] = ()
     proceed: str = 'exec "$@"'
-    first_look: str = "CHECK"  # the lines around the run of the check
+    first_look: str = "CHECK"  # a template in which CHECK is replaced by the initial check
     before_following: str = ""
 
 
-# Its jobs have no PATH, without which Python cannot find its own prefix. And the starter hides devices from this shell
-# just after starting it: a child made before that would see GPUs that the command cannot.
+# HTCondor jobs have no PATH, which Python needs to find its prefix. The sleep is there because the starter hides
+# devices from this shell just after starting it, and a child forked earlier would see GPUs that the command cannot.
 HTCONDOR = Dialect(("export PATH; sleep 1;",))
 
 
 def script(
     expected: Expectation, source: str, driver_dir: str | None, mount: str, bundle_file: str, missing: str
 ) -> str:
-    """For a container. `missing` is the warning for a ConfigMap that is not mounted at `mount`."""
+    """The script for a container. `missing` is the warning to print if the ConfigMap is not mounted at `mount`."""
     if source != "configmap":
-        return _sealed("\n".join(lines(expected, source, Dialect(), driver_dir)))
+        return _escape_for_flux("\n".join(lines(expected, source, Dialect(), driver_dir)))
     return "\n".join(
         [
             "# gpuflow's GPU check, and then the command",
-            *([_sealed(" ".join(map(str.strip, _driver_path(driver_dir))))] if driver_dir else []),
+            *([_escape_for_flux(" ".join(map(str.strip, _driver_path(driver_dir))))] if driver_dir else []),
             f"{_settings(expected)} _gf_count={expected.needed} _gf_bundle={mount}/{bundle_file};",
             f"[ ! -r {mount}/{SCRIPT_FILE} ] || . {mount}/{SCRIPT_FILE};",
             f'{_warn_unchecked(missing)} exec "$@"',
@@ -61,34 +62,34 @@ def script(
 
 
 def mounted_script() -> str:
-    """The ConfigMap's part. It starts the command too."""
-    return _sealed("\n".join(_around(_run_bundle(Dialect()), Dialect(), "${_gf_count-}")))
+    """The part of the script that is stored in the ConfigMap. It also starts the command."""
+    return _escape_for_flux("\n".join(_check_then_command(_run_bundle(Dialect()), Dialect(), "${_gf_count-}")))
 
 
 def lines(expected: Expectation, source: str, dialect: Dialect, driver_dir: str | None = None) -> list[str]:
-    """They can be joined with spaces too. `source` is `inline` or `image`."""
+    """The script's lines, which can be joined with newlines or spaces. `source` is `inline` or `image`."""
     check = _inline(expected, dialect) if source == "inline" else _from_image(dialect)
-    return [*_driver_path(driver_dir), *_around(check, dialect, expected.needed)]
+    return [*_driver_path(driver_dir), *_check_then_command(check, dialect, expected.needed)]
 
 
 def mark_as_checked(count: object) -> str:
     return f"export {CHECKED_VARIABLE}={count}"
 
 
-def _around(check: Iterable[str], dialect: Dialect, count: object) -> Iterator[str]:
+def _check_then_command(check: Iterable[str], dialect: Dialect, count: object) -> Iterator[str]:
     yield f'[ "${{GPUFLOW_CHECK-}}" != off ] || {dialect.proceed};'
     yield from dialect.preamble
     yield from check
     yield f"{mark_as_checked(count)}; {dialect.proceed}"
 
 
-def _sealed(script: str) -> str:
-    """The same script without `${`, which Flux would substitute, or refuse. The shell joins the two quoted parts."""
+def _escape_for_flux(script: str) -> str:
+    """Split each `${`, which Flux would substitute or reject, across two quoted strings that the shell joins again."""
     return "eval " + shlex.quote(script).replace("${", "$''{")
 
 
 def _driver_path(directory: str | None) -> Iterator[str]:
-    """Set here and not in the pod's `env`, which would replace the image's own value."""
+    """Extend LD_LIBRARY_PATH here, because setting it in the pod's `env` would replace the image's value."""
     if directory:
         yield f'case ":${{LD_LIBRARY_PATH-}}:" in *:{directory}:*) ;;'
         yield f'  *) export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+${{LD_LIBRARY_PATH-}}:}}{directory}";; esac;'
@@ -101,7 +102,7 @@ def _inline(expected: Expectation, dialect: Dialect) -> Iterator[str]:
 
 
 def _from_image(dialect: Dialect) -> Iterator[str]:
-    """Under the command's Python if that has gpuflow, since only there can it judge the framework."""
+    """Prefer the gpuflow in the command's Python, because only that Python can check the framework."""
     yield from _SET_UP
     yield "_gf_import='import sys; sys.path[:] = filter(None, sys.path); from gpuflow.check.__main__ import main';"
     yield '_gf_check() { "${_gf_py-}" -Bc "${_gf_import-}" >/dev/null 2>&1 || exec gpuflow check "$@";'
@@ -114,20 +115,20 @@ def _settings(expected: Expectation) -> str:
     return f"_gf_vendor={expected.vendor} _gf_mode={expected.mode};"
 
 
-def _warn_unchecked(why: str) -> str:
-    return _log(f'"gpuflow: warning: {why}, so the GPUs are not checked"')
+def _warn_unchecked(reason: str) -> str:
+    return _log(f'"gpuflow: warning: {reason}, so the GPUs are not checked"')
 
 
 def _log(quoted: str) -> str:
-    """In a subshell, which a broken pipe may kill."""
+    """Echo in a subshell, so that a broken pipe cannot kill the main shell."""
     return f"(echo {quoted} >&2) || :;"
 
 
 def _run_bundle(dialect: Dialect) -> Iterator[str]:
     yield from _SET_UP
     yield 'command -v "${_gf_py-}" >/dev/null || _gf_py=python;'
-    for number, piece in enumerate(in_pieces(UNPACK)):
-        yield f"_gf_unpack={'${_gf_unpack-}' if number else ''}'{piece}';"
+    for number, chunk in enumerate(split_into_chunks(UNPACK)):
+        yield f"_gf_unpack={'${_gf_unpack-}' if number else ''}'{chunk}';"
     yield '_gf_check() { command -v "${_gf_py-}" >/dev/null || exit 3;'
     yield '  exec "${_gf_py-}" -Bc "${_gf_unpack-}" "${_gf_bundle-}" "$@"; };'
     no_python = _log("'gpuflow: without Python 3.7 or later, the GPUs and the framework are not checked'")
@@ -135,7 +136,7 @@ def _run_bundle(dialect: Dialect) -> Iterator[str]:
 
 
 def _run_check(dialect: Dialect, failure: str, *other_statuses: str) -> Iterator[str]:
-    """Run `_gf_check` as a child, so that the command still starts if it crashes. Only `wait` lets a trap run."""
+    """Run `_gf_check` as a child, so that the command still starts if it crashes. Traps run only during `wait`."""
     check = f'_gf_check {PRESTEP_FLAG} -- "$@" </dev/null >/dev/null & _gf_s=0; wait $! || _gf_s=$?;'
     yield dialect.first_look.replace("CHECK", check)
     yield f"case ${{_gf_s-}} in 0) ;; {EXIT_NODE_FAULT}|{EXIT_TASK_FAULT}) exit ${{_gf_s-}};;"
@@ -146,14 +147,14 @@ def _run_check(dialect: Dialect, failure: str, *other_statuses: str) -> Iterator
 
 
 def _without_python() -> Iterator[str]:
-    """The commonest fault needs no Python: an NVIDIA GPU is allocated, and there is no trace of its driver."""
+    """Detect the most common fault without Python: an NVIDIA GPU is allocated, but there is no sign of its driver."""
     code = driver_not_injected.code
-    traces = " ".join(
+    driver_paths = " ".join(
         ["/dev/nvidiactl /dev/nvidia[0-9]*", *OTHER_DEVICES, "/usr/lib*/libcuda.so.1 /usr/lib/*/libcuda.so.1"]
     )
     message = f"gpuflow: error[{code}]: {driver_not_injected.summary} On Kubernetes, set runtimeClassName: nvidia."
     yield '    case "${NVIDIA_VISIBLE_DEVICES-}" in ""|all|none|void) _gf_found=1;; *) _gf_found=;; esac;'
-    yield f"    for _gf_path in {traces};"
+    yield f"    for _gf_path in {driver_paths};"
     yield '      do [ ! -e "${_gf_path-}" ] || _gf_found=1; done;'
     yield f'    case "${{GPUFLOW_IGNORE-}}" in *{code}*) _gf_found=1;; esac;'
     yield '    if [ -z "${_gf_found-}" ] && [ "${_gf_vendor-}" = nvidia ]; then'

@@ -1,4 +1,4 @@
-"""A copy of gpuflow inside a user's source root, and whether that copy is still current."""
+"""Copies gpuflow into a user's source root, and checks whether that copy is still current."""
 
 from __future__ import annotations
 
@@ -47,13 +47,13 @@ def vendor(root: Path) -> VendoredCopy:
     for name in _PACKAGES:
         if os.path.lexists(root / name) and not (root / name / _MARKER).is_file():
             raise PlanError(
-                f"{root / name} exists, and `gpuflow vendor` did not write it. Move it away, or choose another "
+                f"{root / name} exists, but `gpuflow vendor` did not write it. Move it away, or choose another "
                 "directory."
             )
     data = _snapshot_of(root)
     _require_no_credentials(data)
     try:
-        # Built aside and then moved, so that a failure leaves the old copy whole.
+        # Build in a staging directory and then move it, so that a failure leaves the old copy intact.
         with tempfile.TemporaryDirectory(dir=root, prefix=".gpuflow-") as staging:
             for name in _PACKAGES:
                 shutil.copytree(_HERE / name, Path(staging, name), ignore=shutil.ignore_patterns("__pycache__"))
@@ -76,38 +76,38 @@ def vendor(root: Path) -> VendoredCopy:
 def _snapshot_of(root: Path) -> dict[str, Any]:
     inputs = Inputs()
     for path in _named_files(root):
-        with suppress(GpuflowError):  # some other file
+        with suppress(GpuflowError):  # the name may not refer to a dependency file
             inputs.dependency_file(path, is_conda=path.endswith(_YAML))
     data = inputs.snapshot(str(root), start=str(root))
-    del data["layout"]  # it has paths of this machine, and a copy knows where it lies
+    del data["layout"]  # it contains this machine's paths, and a vendored copy can work out its own location
     return {**data, "vendored": True, "checksum": snapshot.site_file_checksum(str(root))}
 
 
 def _require_no_credentials(data: dict[str, Any]) -> None:
-    """The copy is committed with the project, though the files that it quotes may not be."""
+    """The copy is committed with the project, but its snapshot may include files that are kept out of git."""
     sites = {f"site `{name}`": site for name, site in data["sites"].items()}
     for origin, content in (sites | data["dependency_files"]).items():
-        if text := next(filter(has_credentials, _texts(content)), None):
+        if text := next(filter(has_credentials, _strings(content)), None):
             raise PlanError(
                 f"{origin} has a password or a token, which `gpuflow vendor` would write into the source tree: "
-                f"`{text}`. In a URL, write `${{NAME}}` in its place, or keep it in ~/.netrc. Give a variable to the "
-                "task as a secret."
+                f"`{text}`. In a URL, replace it with `${{NAME}}`, or move it to ~/.netrc. If it is an environment "
+                "variable, pass it to the task as a secret."
             )
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _strings(value: Any) -> Iterator[str]:
     """Each string in a JSON value, with its key if it has one."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from [f"{key!r}: {item!r}"] if isinstance(item, str) else _texts(item)
+            yield from [f"{key!r}: {item!r}"] if isinstance(item, str) else _strings(item)
     elif isinstance(value, list):
-        yield from (text for item in value for text in _texts(item))
+        yield from (text for item in value for text in _strings(item))
     else:
         yield str(value)
 
 
 def _named_files(root: Path) -> Iterator[str]:
-    """The dependency files that a module which uses gpuflow names. Any other may hold tokens."""
+    """The dependency files named in modules that use gpuflow. Others are skipped, because they may contain tokens."""
     for module in _python_files(root):
         with suppress(OSError):
             source = module.read_text(encoding="utf-8", errors="replace")
@@ -132,15 +132,15 @@ def vendored_root() -> Path | None:
 
 @cache
 def require_current_copy() -> Path | None:
-    """For the submitting machine, before it ships a copy that `gpuflow vendor` wrote. Returns `vendored_root()`."""
-    if vendored_root() and (why := _staleness()):
-        raise PlanError(f"the copy of gpuflow in {_HERE} is stale: {why}. Run `gpuflow vendor` there again.")
+    """Raise if the running gpuflow is a stale vendored copy, before it is submitted. Return `vendored_root()`."""
+    if vendored_root() and (reason := _why_stale()):
+        raise PlanError(f"the copy of gpuflow in {_HERE} is stale: {reason}. Run `gpuflow vendor` there again.")
     return vendored_root()
 
 
 def files_for_flow(*packages: Path) -> Iterator[tuple[str, str]]:
-    """For Metaflow's code package: the path here and the name there of each file of gpuflow and of these packages."""
-    is_shipped = current_inputs().is_snapshot and not vendored_root()  # so its snapshot is current
+    """Yield the local path and the name in Metaflow's code package of each file of gpuflow and of `packages`."""
+    is_shipped = current_inputs().is_snapshot and not vendored_root()  # a shipped snapshot is already current
     for package in (_HERE / "gpuflow", *packages):
         for path in sorted(package.rglob("*.py")):
             name = path.relative_to(package.parent).as_posix()
@@ -161,24 +161,24 @@ def _snapshot_file() -> tuple[tempfile.TemporaryDirectory[str], str]:
     return directory, str(path)
 
 
-def _staleness() -> str | None:
+def _why_stale() -> str | None:
     """How the running copy differs from the one that `gpuflow vendor` would write now."""
     elsewhere = [entry for entry in sys.path if Path(entry).resolve() != _HERE]
     installed = PathFinder.find_spec(_PACKAGES[0], elsewhere)
     if installed and installed.origin and _digest(Path(installed.origin).parent.parent) != _digest(_HERE):
-        return "its code is not that of the installed gpuflow"
+        return "its code differs from the installed gpuflow"
     try:
-        now = _snapshot_of(_HERE)
-    except ImportError:  # only the copy is here, without the parsers that come with an installed gpuflow
+        current = _snapshot_of(_HERE)
+    except ImportError:  # gpuflow is not installed, and the vendored copy does not include the parsers
         return None
-    then = discovery.shipped_snapshot() or {}
+    vendored = discovery.shipped_snapshot() or {}
     changes = {
         "sites": "the site file has changed",
         "default": "another site is now the default",
         "chosen": "another site is now the default",
         "dependency_files": "a conda file or a requirements file has changed",
     }
-    return next((change for key, change in changes.items() if now[key] != then.get(key)), None)
+    return next((change for key, change in changes.items() if current[key] != vendored.get(key)), None)
 
 
 def _digest(parent: Path) -> str:
