@@ -1,7 +1,7 @@
 """The `gpuflow` command. Results go to stdout, and messages to stderr.
 
-`main` loads on first use: `python -m gpuflow.check` reads its spec flags from this package, and importing click
-takes longer than the whole check.
+`main` is imported lazily, because `python -m gpuflow.check` takes its spec flags from this package, and importing
+click takes longer than the whole check.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -6,7 +6,7 @@ import click
 
 
 class _Check(click.Command):
-    """Hands its arguments on untouched: click would drop the `--` before the user's command."""
+    """Passes its arguments on unparsed, because click would drop the `--` before the user's command."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         from ..check.__main__ import main

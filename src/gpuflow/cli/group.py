@@ -12,7 +12,7 @@ from .. import __version__
 from ..errors import ClusterError, GpuflowError, PlanError, did_you_mean
 from . import output
 
-# Each is a module here that defines `command`. It is imported only when used, so that `check` starts quickly.
+# Modules of this package that define `command`. They are imported lazily, so that `check` starts quickly.
 _COMMANDS = ("plan", "render", "patch", "check", "lint", "fit", "explain", "site", "vendor")
 
 _EXIT_UNMET, _EXIT_BAD_INPUT = 1, 2

@@ -18,12 +18,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 check_from_option = click.option(
     "--check-from",
     type=click.Choice(CHECK_SOURCES),
-    help="Where the check comes from, in place of the site's choice: the command line, a ConfigMap or the image.",
+    help="How to deliver the check: inline in the command, in a ConfigMap or in the image. Overrides the site.",
 )
 
 
 class WithSpec(click.Command):
-    """Its help lists the command's options first, and then the spec's flags under their headings."""
+    """A command whose help lists its options first, followed by the spec flags grouped under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         titles = {flag.name: flag.group for flag in FLAGS}
@@ -46,14 +46,16 @@ def worker_options(command: Command) -> Command:
     for option in (
         click.option("--memory", metavar="SIZE", help="Memory for each worker, such as 16Gi."),
         click.option("--cpu", metavar="N", help="CPUs for each worker."),
-        click.option("--workers", metavar="N", type=int, default=1, help="Copies, each with the whole request."),
+        click.option(
+            "--workers", metavar="N", type=int, default=1, help="Number of workers. Each gets the full request."
+        ),
     ):
         command = option(command)
     return command
 
 
 def _seconds(given: str) -> float:
-    if not 0 < float(given) <= _MAX_SECONDS:  # unlike click's range, this refuses `nan`
+    if not 0 < float(given) <= _MAX_SECONDS:  # unlike `click.FloatRange`, this rejects `nan`
         raise click.BadParameter(f"{given} is not between 0 and {_MAX_SECONDS} seconds.")
     return float(given)
 
@@ -66,12 +68,12 @@ def cluster_options(command: Command) -> Command:
             type=_seconds,
             default=15.0,
             show_default=True,
-            help="The deadline for each object or list that is read.",
+            help="Timeout for reading each object or list.",
         ),
-        click.option("--context", metavar="NAME", help="A context of the kubeconfig."),
+        click.option("--context", metavar="NAME", help="The kubeconfig context to use."),
     ):
         command = option(command)
     return command
 
 
-namespace_option = click.option("-n", "--namespace", metavar="NAME", help="In place of the context's namespace.")
+namespace_option = click.option("-n", "--namespace", metavar="NAME", help="Overrides the context's namespace.")

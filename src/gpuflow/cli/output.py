@@ -1,4 +1,4 @@
-"""Printing for people and for programs. Text is wrapped and coloured only on a terminal."""
+"""Text and JSON output. Text is wrapped and coloured only on a terminal."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def show_result(ok: bool, findings: list[dict[str, Any]], **more: Any) -> None:
 
 
 def message(kind: str, content: str) -> None:
-    """A message on stderr. Lines after its first, such as a caret's, stay as they are."""
+    """Print a message on stderr. Only its first line is wrapped, so that a caret below it stays aligned."""
     first, *rest = content.split("\n")
     text = "\n".join([*wrapped(f"{kind}: {first}", width(sys.stderr), "", "  "), *map(printable, rest)])
     label = click.style(f"{kind}:", fg=_COLOURS[kind], bold=True)

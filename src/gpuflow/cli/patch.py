@@ -26,10 +26,10 @@ from .spec_flags import site_from, spec_from
 
 @click.command("patch", cls=WithSpec)
 @click.argument("paths", metavar="[FILE]...", nargs=-1)
-@click.option("--gpu", "request", metavar="REQUEST", help="What each GPU container needs, beside its own limit.")
+@click.option("--gpu", "request", metavar="REQUEST", help="What each GPU container needs, on top of its GPU limit.")
 @click.option("--diff", is_flag=True, help="Print what would change, as a unified diff.")
-@click.option("--in-place", is_flag=True, help="Edit the files, and put the ConfigMap in a file beside them.")
-@click.option("--assume-shell", is_flag=True, help="Take every image to have `sh`, so that any command is checked.")
+@click.option("--in-place", is_flag=True, help="Edit the files, and write the ConfigMap to a file next to them.")
+@click.option("--assume-shell", is_flag=True, help="Assume that every image has `sh`, so that any command is checked.")
 @check_from_option
 @spec_options
 def command(
@@ -43,9 +43,9 @@ def command(
 ) -> None:
     """Add the site's placement and the check to manifests.
 
-    FILE may be a directory. It reads stdin by default, and prints the same manifests. Exits with 1 if the site cannot
-    meet a container's request, and with 2 if a pod contradicts the site or the options. It then prints and writes
-    nothing.
+    FILE may be a directory. By default, reads stdin and prints the patched manifests. Exits with 1 if the site cannot
+    meet a container's request, and with 2 if a pod conflicts with the site or the options. In both cases, no
+    manifest is printed or written.
 
     \b
     Examples:
@@ -74,7 +74,7 @@ def command(
 
 def _planner(request: str | None, flags: dict[str, Any]) -> Planner:
     if flags["image"]:
-        raise click.UsageError("Each container keeps its own image, so `--image` does not apply.")
+        raise click.UsageError("`--image` does not apply, because each container keeps its image.")
     site = site_from(flags)
     spec = spec_from(request, flags, site)
     if spec.count == 0:
@@ -89,14 +89,15 @@ def _planner(request: str | None, flags: dict[str, Any]) -> Planner:
 def _diff(manifests: list[Manifest]) -> Iterator[str]:
     for file, documents in manifests:
         yield "".join(
-            f"{line}\n" for line in unified_diff(file.name, [(each.text, each.patched) for each in documents])
+            f"{line}\n"
+            for line in unified_diff(file.name, [(document.text, document.patched) for document in documents])
         )
 
 
 def _misplaced_requests(manifests: list[Manifest]) -> Iterator[str]:
-    """A request in the wrong place is no request, and its container would pass through without a word."""
+    """Warn about malformed GPU requests, because their containers would otherwise be skipped silently."""
     for manifest in manifests:
         for owner in manifest.objects():
             for line, cause, fault in check_object(owner, list(pods_in(owner))):
                 if (fault.severity or cause.severity) == ERROR and cause.code != "requests-not-equal-limits":
-                    yield f"{manifest.file.name}:{line}: {fault.message} `gpuflow lint` has the fix."
+                    yield f"{manifest.file.name}:{line}: {fault.message} Run `gpuflow lint` to see the fix."

@@ -21,15 +21,15 @@ from .spec_flags import site_from, spec_from
     "--format",
     "format_name",
     type=click.Choice(list(FORMATS)),
-    help="Print the environment as that tool's file.",
+    help="Print the environment in this file format.",
 )
 @json_option
 @spec_options
 def command(request: str | None, format_name: str | None, as_json: bool, **flags: Any) -> None:
-    """Show what a request becomes, and why.
+    """Show the plan for a GPU request, and the reasons for it.
 
-    GPU is a request such as 2, T4, A100-80GB:4, L4,A10G, 24GB+ or mig-1g.5gb, and 1 by default. Exits with 1
-    if it cannot be met.
+    GPU is a request such as 2, T4, A100-80GB:4, L4,A10G, 24GB+ or mig-1g.5gb. The default is 1. Exits with 1
+    if the request cannot be met.
 
     \b
     Examples:
@@ -37,7 +37,7 @@ def command(request: str | None, format_name: str | None, as_json: bool, **flags
       gpuflow plan V100 --torch latest --format requirements > requirements.txt
     """
     if format_name and as_json:
-        raise click.UsageError("--format and --json are two ways to print. Keep one.")
+        raise click.UsageError("--format and --json cannot be used together. Keep one.")
     site = site_from(flags)
     spec = spec_from(request, flags, site)
     plan = resolve(spec, site)
@@ -48,7 +48,7 @@ def command(request: str | None, format_name: str | None, as_json: bool, **flags
         click.echo(FORMATS[format_name](plan.environment), nl=False)
         if format_name == "conda":
             click.echo(conda_variables(spec.env), nl=False)
-        if (cuda := plan.environment.conda_override_cuda) and not sys.stdout.isatty():  # the file says so too
+        if (cuda := plan.environment.conda_override_cuda) and not sys.stdout.isatty():  # also noted in the file
             output.message("note", f"Where there is no GPU, solve with CONDA_OVERRIDE_CUDA={cuda} set.")
     else:
         output.show(plan_lines(plan, output.width()))

@@ -16,7 +16,7 @@ from .spec_flags import site_from, spec_from
 _COMMAND = "gpuflow.command"
 _HELP = f"""Print a job with the check in front of its command.
 
-TARGET is one of: {", ".join(targets())}. Exits with 1 if the request cannot be met there.
+TARGET is one of: {", ".join(targets())}. Exits with 1 if the request cannot be met on that target.
 
 \b
 Examples:
@@ -29,7 +29,7 @@ Examples:
 
 
 class _WithCommand(WithSpec):
-    """Takes what follows `--` aside first, so that it cannot be mistaken for the request."""
+    """Splits off the arguments after `--` before parsing, so that they cannot be mistaken for the request."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
@@ -70,7 +70,14 @@ def command(
     site = site_from(flags)
     spec = spec_from(request, flags, site)
     rendered = render_with_warnings(
-        target, spec, ctx.meta[_COMMAND], site, name, Workers(workers, cpu, memory), check_from, namespace
+        target,
+        spec,
+        ctx.meta[_COMMAND],
+        site,
+        name,
+        Workers(count=workers, cpu=cpu, memory=memory),
+        check_from,
+        namespace,
     )
     click.echo(rendered.text.encode(), nl=False)
     for warning in rendered.warnings:

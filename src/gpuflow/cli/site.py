@@ -30,12 +30,12 @@ def command() -> None:
 
 @command.command("detect")
 @click.option("--name", metavar="NAME", default="cluster", show_default=True, help="The site's name.")
-@click.option("--slurm", is_flag=True, help="Read Slurm, as on a machine that has it and no kubeconfig.")
-@click.option("--site", metavar="NAME", help="Read the kind of cluster that this site or preset is.")
+@click.option("--slurm", is_flag=True, help="Read a Slurm cluster. The default if there is Slurm but no kubeconfig.")
+@click.option("--site", metavar="NAME", help="Read the same kind of cluster as this site or preset.")
 @cluster_options
 @json_option
 def detect(name: str, slurm: bool, site: str | None, context: str | None, timeout: float, as_json: bool) -> None:
-    """Print a site that is read off the cluster's nodes.
+    """Detect a site from the cluster's nodes, and print it.
 
     Exits with 1 if the nodes cannot be listed.
 
@@ -46,7 +46,7 @@ def detect(name: str, slurm: bool, site: str | None, context: str | None, timeou
       gpuflow site detect --slurm
     """
     if slurm and context:
-        raise click.UsageError("--context is for Kubernetes. Keep that or --slurm.")
+        raise click.UsageError("--context is for Kubernetes, so it cannot be used with --slurm. Keep one.")
     chosen = Site("slurm") if slurm else load_site(site) if site else _default_if_slurm()
     scheduler = of_cluster(chosen, context)
     fields, notes = scheduler.detect(Access(timeout, context))
@@ -76,7 +76,7 @@ def schema() -> None:
 def _default_if_slurm() -> Site:
     try:
         site = load_site(None)
-    except SiteError:  # this may be a run to mend that file
+    except SiteError:  # the user may be running `detect` to repair the site file
         return Site()
     return site if site.preset == "slurm" else Site()
 

@@ -1,4 +1,4 @@
-"""A spec's fields as command-line flags. `gpuflow check` parses them with argparse, the rest with click."""
+"""A spec's fields as command-line flags. `gpuflow check` parses them with argparse; other commands use click."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..site import Site
 from ..site.loader import load_site
 from ..spec import FIELDS, GpuSpec, as_spec, without_alias
 
-# The headings of `--help`. Any other flag is about software.
+# The headings of `--help`. Flags that are not listed go under "Software".
 _GROUPS = {
     "GPU request": "count vendor models prefer min-memory min-capability mig resource-key alias",
     "Container and check": "runtime-class image shm env check",
@@ -36,8 +36,8 @@ class Flag(NamedTuple):
 
 FLAGS = (
     *(Flag("--" + name.replace("_", "-"), field.metavar, field.help, field.repeats) for name, field in FIELDS.items()),
-    Flag("--site", "NAME", "A site of gpuflow.toml, or a preset."),
-    Flag("--driver", "VERSION", "The NVIDIA driver, in place of the site's."),
+    Flag("--site", "NAME", "A site from gpuflow.toml, or a preset."),
+    Flag("--driver", "VERSION", "The NVIDIA driver version. Overrides the site's."),
 )
 
 
@@ -54,15 +54,15 @@ def planned_expectation(request: str | None, flags: Mapping[str, Any]) -> Expect
 
 
 def planned_target(request: str, flags: Mapping[str, Any]) -> tuple[Expectation, Target]:
-    """For `--for`: the request's models, or else the site's, and the site's driver."""
+    """The target of `--for`: the requested GPU models (by default, the site's) with the site's driver."""
     site = site_from(flags)
     spec = spec_from(request, flags, site)
     hardware = find_hardware(spec, site)
-    named = hardware.gpus if hardware.named_by != "catalog" else ()
-    gpus = tuple(dict.fromkeys(Gpu(model.family, model.sm, model.gfx) for model in named))
+    named_models = hardware.gpus if hardware.named_by != "catalog" else ()
+    gpus = tuple(dict.fromkeys(Gpu(model.family, model.sm, model.gfx) for model in named_models))
     cuda = hardware.driver_cuda
     target = Target(gpus, hardware.driver, cuda[0] * 1000 + cuda[1] * 10) if cuda else Target(gpus)
-    has_geforce = any("GeForce" in name for model in named for name in model.device_names)
+    has_geforce = any("GeForce" in name for model in named_models for name in model.device_names)
     return expectation_here(spec, site)._replace(vendor=hardware.vendor), target._replace(has_geforce=has_geforce)
 
 

@@ -19,8 +19,8 @@ from .options import json_option
 def command(directory: Path, as_json: bool) -> None:
     """Copy gpuflow into a Flyte source root.
 
-    Fast registration then carries it, with the sites and conda files as they are now, into any image. Run
-    it again after upgrading gpuflow or editing those files.
+    Fast registration then ships it to any image, together with a snapshot of the sites and conda files. Run
+    this again after upgrading gpuflow or editing those files.
 
     \b
     Example:
