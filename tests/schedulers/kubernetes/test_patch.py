@@ -311,8 +311,8 @@ def test_a_rendered_job_is_not_checked_twice(target, patch):
     [
         ("", "nothing is changed"),
         (pod("command: [python]"), "nothing is changed"),
-        (pod(f"resources: {{{GPU}: 1}}"), "`gpuflow lint` has the fix"),
-        (f"kind: Other\nspec: {{model: {{{ONE}}}}}\n", "in no container"),
+        (pod(f"resources: {{{GPU}: 1}}"), "Run `gpuflow lint` to see the fix"),
+        (f"kind: Other\nspec: {{model: {{{ONE}}}}}\n", "outside any container, so it is not patched"),
     ],
 )
 def test_what_is_left_alone_is_said(text, said, patch):

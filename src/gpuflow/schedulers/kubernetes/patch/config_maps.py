@@ -10,19 +10,19 @@ from ....delivery.prestep import CONFIG_MAP_PREFIX, config_map, config_map_name
 from ....formats.yaml_reader import Map
 from ..api.manifests import table, walk
 
-_OURS = re.compile(rf"{CONFIG_MAP_PREFIX}(?:([a-z0-9-]+)-)?[0-9a-f]{{10}}")
+_GPUFLOW_NAME = re.compile(rf"{CONFIG_MAP_PREFIX}(?:([a-z0-9-]+)-)?[0-9a-f]{{10}}")
 
 
 class ConfigMaps:
     def __init__(self, objects: Iterable[Map]) -> None:
         self._names: dict[str | None, str] = {}
         for owner in objects:
-            match = _OURS.fullmatch(own_name(owner) or "")
+            match = _GPUFLOW_NAME.fullmatch(check_config_map_name(owner) or "")
             if match and match[0] == config_map_name(match[1] or ""):
                 self._names.setdefault(namespace_of(owner), match[0])
 
     def name_for(self, owner: Map) -> str:
-        """After the first workload, so that two Helm releases do not both claim it."""
+        """The ConfigMap is named after the namespace's first workload, so that two Helm releases do not both own it."""
         metadata = table(owner, "metadata")
         name = str(metadata.get("name") or metadata.get("generateName") or "").lower()
         return self._names.get(namespace_of(owner)) or config_map_name("-".join(re.findall("[a-z0-9]+", name[:100])))
@@ -42,12 +42,12 @@ def namespace_of(owner: Map) -> str | None:
     return str(namespace) if namespace else None
 
 
-def own_name(owner: Map) -> str | None:
-    """Its name, if it is a ConfigMap with the check."""
+def check_config_map_name(owner: Map) -> str | None:
+    """The object's name if it is one of gpuflow's check ConfigMaps, and otherwise None."""
     name = str(table(owner, "metadata").get("name"))
-    return name if owner.get("kind") == "ConfigMap" and _OURS.fullmatch(name) else None
+    return name if owner.get("kind") == "ConfigMap" and _GPUFLOW_NAME.fullmatch(name) else None
 
 
 def mounted_by(owner: Map) -> set[tuple[str | None, str]]:
-    names = (str(each.get("name")) for each, path in walk(owner) if path[-1:] == ("configMap",))
-    return {(namespace_of(owner), name) for name in names if _OURS.fullmatch(name)}
+    names = (str(source.get("name")) for source, path in walk(owner) if path[-1:] == ("configMap",))
+    return {(namespace_of(owner), name) for name in names if _GPUFLOW_NAME.fullmatch(name)}

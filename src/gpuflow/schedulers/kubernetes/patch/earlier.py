@@ -1,7 +1,7 @@
-"""Taking out what an earlier run added, so that each run starts from the user's own manifest.
+"""Removing what an earlier run added, so that each run starts from the user's original manifest.
 
-The check is known by its names. A placement looks like the user's own, so an annotation lists a short hash of each
-entry that was added. An entry that the user has edited since then no longer matches, and stays.
+The check is recognised by the names that it uses. Placement entries look like the user's, so an annotation lists a
+short hash of each entry that was added. An entry that the user has since edited no longer matches, and is kept.
 """
 
 from __future__ import annotations
@@ -28,27 +28,27 @@ _COLLECTIONS = (("nodeSelector",), ("tolerations",), ("affinity", "nodeAffinity"
 _Path = tuple[Any, ...]
 
 
-class Earlier(NamedTuple):
+class EarlierRun(NamedTuple):
     site: str | None  # None if the object has no annotation
     hashes: frozenset[str]
-    checked: list[Map]  # the containers that had the check, so their images have what it needs
+    checked: list[Map]  # the containers that had the check, so their images can run it
 
 
-def take_out(owner: Map) -> Earlier:
-    checked = [container for pod in list(pods_in(owner)) for container in _take_out_check(pod)]
-    record = table(owner, "metadata", "annotations").get(ANNOTATION)
-    if record is None:
-        return Earlier(None, frozenset(), checked)
-    site, _, listed = str(record).rpartition(":")
+def remove_changes(owner: Map) -> EarlierRun:
+    checked = [container for pod in list(pods_in(owner)) for container in _remove_check(pod)]
+    annotation = table(owner, "metadata", "annotations").get(ANNOTATION)
+    if annotation is None:
+        return EarlierRun(None, frozenset(), checked)
+    site, _, listed = str(annotation).rpartition(":")
     hashes = frozenset(listed.split())
     added = [path for digest, path in _entries(owner) if digest in hashes]
     for path in [*reversed(added), ("metadata", "annotations", ANNOTATION)]:
         _delete(owner, path)
-    for each, _ in walk(owner) if added else ():
-        # Each of the user's terms was paired with each of ours.
-        if terms := tables(each, _TERMS[-1]):
-            each[_TERMS[-1]] = [term for index, term in enumerate(terms) if term not in terms[:index]]
-    return Earlier(site, hashes, checked)
+    for mapping, _ in walk(owner) if added else ():
+        # Each of the user's terms was combined with each of gpuflow's, so removing gpuflow's leaves duplicates.
+        if terms := tables(mapping, _TERMS[-1]):
+            mapping[_TERMS[-1]] = [term for index, term in enumerate(terms) if term not in terms[:index]]
+    return EarlierRun(site, hashes, checked)
 
 
 def entry_hashes(owner: Map) -> list[str]:
@@ -63,35 +63,35 @@ def record(owner: Map, site: str, hashes: Collection[str]) -> None:
     }
 
 
-def _take_out_check(pod: Pod) -> list[Map]:
-    names = {init_name(each): each for each in pod.containers}
+def _remove_check(pod: Pod) -> list[Map]:
+    names = {init_name(container): container for container in pod.containers}
     holder = value_at(pod.owner, holder_path(pod))
-    checked = [names[each["name"]] for each in _remove(holder, "initContainers", names)]
+    checked = [names[init["name"]] for init in _remove(holder, "initContainers", names)]
     for container in pod.containers:
         command = container.get("command")
-        if isinstance(command, list) and (own := unwrapped(command)) != command:
-            container["command"] = own
+        if isinstance(command, list) and (user_command := unwrapped(command)) != command:
+            container["command"] = user_command
             checked.append(container)
             _remove(container, "env", _CHECK_VARIABLES)
             _remove(container, "volumeMounts", [CHECK_VOLUME])
-    # The workers of a rendered MPIJob mount it for the ranks.
-    others = (each for each in pod.containers if str(each.get("name")) not in names)
-    if all(mount.get("name") != CHECK_VOLUME for each in others for mount in tables(each, "volumeMounts")):
+    # Keep the volume if it is still mounted, as it is for the ranks in the workers of a rendered MPIJob.
+    others = (container for container in pod.containers if str(container.get("name")) not in names)
+    if all(mount.get("name") != CHECK_VOLUME for container in others for mount in tables(container, "volumeMounts")):
         _remove(holder, "volumes", [CHECK_VOLUME])
     return checked
 
 
 def _remove(parent: Map, key: str, names: Collection[object]) -> list[Map]:
-    ours = [each for each in tables(parent, key) if str(each.get("name")) in names]
-    if ours:
-        parent[key] = [each for each in parent[key] if each not in ours]
+    removed = [item for item in tables(parent, key) if str(item.get("name")) in names]
+    if removed:
+        parent[key] = [item for item in parent[key] if item not in removed]
         if not parent[key]:
             del parent[key]
-    return ours
+    return removed
 
 
 def holder_path(pod: Pod) -> _Path:
-    """To the mapping that takes the pod's own fields."""
+    """The path to the mapping that holds the pod-level fields."""
     return pod.path[:-1] if pod.path[-1:] == ("containerSet",) else pod.path
 
 
@@ -100,10 +100,10 @@ def value_at(parent: Any, path: _Path) -> Any:
 
 
 def _entries(owner: Map) -> Iterator[tuple[str, _Path]]:
-    """Each entry of a kind that a placement has, in the order of the document within each list."""
-    for each, path in walk(owner):
+    """The hash and path of every entry that a placement could have added. Items of a list are in document order."""
+    for mapping, path in walk(owner):
         if path[-2:] == ("metadata", "labels"):
-            yield from (_entry(owner, (*path, key)) for key in each)
+            yield from (_entry(owner, (*path, key)) for key in mapping)
     for pod in pods_in(owner):
         base = holder_path(pod)
         holder = value_at(owner, base)
@@ -112,8 +112,8 @@ def _entries(owner: Map) -> Iterator[tuple[str, _Path]]:
         collections = [(*base, *path) for path in (*_COLLECTIONS, *((*_TERMS, n, "matchExpressions") for n in terms))]
         collections += [
             (*pod.path, *path, "env")
-            for each, path in walk(pod.spec)
-            if any(each is container for container in pod.containers)
+            for mapping, path in walk(pod.spec)
+            if any(mapping is container for container in pod.containers)
         ]
         for path in collections:
             yield from (_entry(owner, (*path, key)) for key in _keys(owner, path))
@@ -128,7 +128,7 @@ def _keys(owner: Map, path: _Path) -> list[Any]:
 
 
 def _entry(owner: Map, path: _Path) -> tuple[str, _Path]:
-    """A list's item counts by its name and not by its index, which changes when the user adds another."""
+    """A list item is hashed by name, because its index changes when the user adds another item."""
     value: Any = owner
     names = []
     for key in path:
@@ -139,8 +139,8 @@ def _entry(owner: Map, path: _Path) -> tuple[str, _Path]:
 
 
 def _delete(owner: Map, path: _Path) -> None:
-    """With each parent that is then empty."""
+    """Delete the entry, and every parent that this leaves empty."""
     parent = value_at(owner, path[:-1])
     del parent[path[-1]]
-    if not parent and path[:-1]:
+    if not parent and len(path) > 1:
         _delete(owner, path[:-1])

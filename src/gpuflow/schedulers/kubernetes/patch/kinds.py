@@ -32,7 +32,7 @@ def why_unsupported(owner: Map) -> str | None:
     kind = owner.get("kind")
     if kind in _RUNTIMES:
         return "its GPU count, image and command are only defaults, which each job that uses it may replace"
-    return None if kind in _SUPPORTED else "gpuflow does not know what its operator does to its pods"
+    return None if kind in _SUPPORTED else "gpuflow does not know how its operator changes its pods"
 
 
 def rewrites_command(owner: Map) -> bool:
@@ -45,18 +45,21 @@ def starts_with_bash(owner: Map) -> bool:
 
 
 def is_knative(owner: Map) -> bool:
-    """KServe runs on Knative unless it is told otherwise."""
+    """KServe runs on Knative unless an annotation selects another deployment mode."""
     if owner.get("kind") == "InferenceService":
         return table(owner, "metadata", "annotations").get(_KSERVE_MODE) not in ("RawDeployment", "Standard")
     return owner.get("kind") == "Service"
 
 
 def needed_flags(owner: Map, fields: Iterable[str]) -> list[str]:
-    """The feature flags without which Knative refuses these fields."""
+    """The feature flags without which Knative rejects these fields."""
     return [_KNATIVE_FLAGS[name] for name in fields if name in _KNATIVE_FLAGS and is_knative(owner)]
 
 
 def can_share_config_map(owner: Map) -> bool:
-    """An object with `generateName` goes through `kubectl create`, which fails on a ConfigMap that exists already.
-    A cluster-wide template runs in any namespace."""
+    """Whether the object can mount the check from a shared ConfigMap.
+
+    An object with `generateName` needs `kubectl create`, which fails if the ConfigMap already exists. A cluster-wide
+    template can run in any namespace, including one without the ConfigMap.
+    """
     return "generateName" not in table(owner, "metadata") and owner.get("kind") != "ClusterWorkflowTemplate"

@@ -1,4 +1,4 @@
-"""A container's spec: what it asks for itself, and what the command line adds."""
+"""Planning for a container, from its GPU request and the command-line options."""
 
 from __future__ import annotations
 
@@ -23,48 +23,55 @@ def is_gpu_container(container: Map, claims: Sequence[Claim]) -> bool:
 
 
 def _gpu_claims(container: Map, claims: Sequence[Claim]) -> list[Claim]:
-    """A check on a container that has no GPU would stop it, so an unknown claim has to say so in its name."""
+    """An undefined claim counts only if "gpu" is in its name or source: the check stops a container without a GPU."""
     used = [claim for claim in claims if claim.name in names_used(container) and claim.is_gpu]
     return [claim for claim in used if claim.devices is not None or "gpu" in f"{claim.name} {claim.source}".lower()]
 
 
-def own_request(container: Map, claims: Sequence[Claim]) -> GpuRequest | None:
+def container_request(container: Map, claims: Sequence[Claim]) -> GpuRequest | None:
     gpus = gpus_of(container)
     if len(gpus) > 1:
-        raise SpecError(f"the container asks for {' and '.join(gpus)}, and a spec has one kind. Keep one.")
+        raise SpecError(
+            f"the container asks for {' and '.join(gpus)}, but gpuflow supports one GPU resource per container. "
+            "Keep one."
+        )
     for key in gpus:
         given = table(container, "resources", "limits").get(key, table(container, "resources", "requests").get(key))
         count = parse_quantity(given)
         if (count is None and not any(mark in str(given) for mark in "{$")) or (count and (count % 1 or count < 0)):
             raise SpecError(f"`{key}: {given}` is not a whole number of GPUs. Give 1 or more.")
-        return GpuRequest(int(count) if count else None, vendor_of(key), key)
+        return GpuRequest(count=int(count) if count else None, vendor=vendor_of(key), key=key)
     used = _gpu_claims(container, claims)
-    requests = [each for claim in used for choices in claim.requests() for each in choices]
-    classes = [each.device_class for each in requests if each.device_class in GPU_CLASSES]
+    requests = [choice for claim in used for choices in claim.requests() for choice in choices]
+    classes = [choice.device_class for choice in requests if choice.device_class in GPU_CLASSES]
     count = requests[0].count if len(requests) == len(used) == 1 else None
     vendor = GPU_CLASSES[classes[0]] if classes else None
-    return GpuRequest(count, vendor, None, "mig.nvidia.com" in classes or not classes) if used else None
+    return GpuRequest(count=count, vendor=vendor, is_slice="mig.nvidia.com" in classes or not classes) if used else None
 
 
 class Planner:
-    """`given` holds the parts of a request that the command line sets, where the spec may only have a default."""
+    """`given` holds the request fields set explicitly on the command line, which `spec` cannot tell from defaults."""
 
     def __init__(self, spec: GpuSpec, given: Mapping[str, Any], site: Site) -> None:
         self._spec, self._given, self.site = spec, given, site
         self._plans: dict[tuple[GpuRequest | None, bool, bool], Plan] = {}
         self.has_request = bool(given)
 
-    def plan(self, own: GpuRequest | None, selects: bool = True, has_queue: bool = False) -> Plan:
-        if (key := (own, selects, has_queue)) not in self._plans:
+    def plan(self, request: GpuRequest | None, selects_model: bool = True, has_queue: bool = False) -> Plan:
+        if (key := (request, selects_model, has_queue)) not in self._plans:
             self._plans[key] = self._plan(*key)
         return self._plans[key]
 
-    def _plan(self, own: GpuRequest | None, selects: bool, has_queue: bool) -> Plan:
+    def _plan(self, request: GpuRequest | None, selects_model: bool, has_queue: bool) -> Plan:
         spec = self._spec
-        if own and own.count:
-            if "count" in self._given and own.count != spec.count:
-                raise conflict("the number of GPUs", f"{own.key or 'its claim'}: {own.count}", spec.count)
-            spec = derived(spec, count=own.count)
-        plan = make_plan(spec, self.site, Workload("labels" if selects else "none", own, has_queue=has_queue))
-        is_filled_in_later = own and own.count is None and "count" not in self._given
+        if request and request.count:
+            if "count" in self._given and request.count != spec.count:
+                raise conflict("the number of GPUs", f"{request.key or 'its claim'}: {request.count}", spec.count)
+            spec = derived(spec, count=request.count)
+        plan = make_plan(
+            spec,
+            self.site,
+            Workload(selects_by="labels" if selects_model else "none", request=request, has_queue=has_queue),
+        )
+        is_filled_in_later = request and request.count is None and "count" not in self._given
         return replace(plan, expectation=plan.expectation._replace(count=None)) if is_filled_in_later else plan
