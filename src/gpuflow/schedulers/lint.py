@@ -19,9 +19,9 @@ from .common.scheduler import Scheduler
 from .registry import SCHEDULERS
 
 _IGNORE_COMMENT = re.compile(r"#\s*gpuflow:\s*ignore(?:\[([^\]]{0,400})\])?")
-# A file in a directory that has none of these cannot matter, and is not parsed.
+# A file found in a directory is parsed only if it matches this pattern.
 _RELEVANT = re.compile(r"gpu|sbatch|nvidia|cuda|resourceClaim|_nps\d|LD_LIBRARY_PATH", re.IGNORECASE)
-# No rule reads such text, and the check's bundle is most of what `patch` and `render` write.
+# Long base64 runs are dropped: no rule reads them, and the check's bundle is most of what `patch` and `render` write.
 _BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{200,}")
 _MAX_BYTES = 64 << 20
 _MAX_LINE = 160
@@ -31,7 +31,7 @@ class FileFinding(NamedTuple):
     file: str
     line: int
     finding: Finding
-    text: str = ""  # of that line, without secrets
+    text: str = ""  # the source line, with secrets redacted
 
     def to_dict(self) -> dict[str, Any]:
         return {**self.finding.to_dict(), "file": self.file, "line": self.line, "text": self.text}
@@ -41,7 +41,7 @@ class FileFinding(NamedTuple):
 class Result:
     findings: list[FileFinding] = field(default_factory=list)
     files: int = 0
-    unreadable: list[str] = field(default_factory=list)  # a message for each
+    unreadable: list[str] = field(default_factory=list)  # one error message per file
     notes: list[str] = field(default_factory=list)  # what was skipped
 
 
@@ -70,11 +70,15 @@ def lint(paths: Sequence[str], site: Site, exclude: Sequence[str] = ()) -> Resul
         if reader and (was_named or _RELEVANT.search(file.text)):
             files[reader].append(file)
     if has_python_source:
-        result.notes.append("lint does not read Python source. `gpuflow plan` shows what a task's decorator asks for.")
-    for scheduler, own in files.items():
-        for file, locations, places in scheduler.lint(own, site, skip, result.notes) if own else ():
+        result.notes.append(
+            "lint does not read Python source. Use `gpuflow plan` to see the plan for a task's request."
+        )
+    for scheduler, scheduler_files in files.items():
+        for file, locations, places in (
+            scheduler.lint(scheduler_files, site, skip, result.notes) if scheduler_files else ()
+        ):
             result.findings += _file_findings(file.name, file.text, locations, places)
-    result.findings.sort(key=lambda each: (each.finding.severity != ERROR, each.file, each.line))
+    result.findings.sort(key=lambda found: (found.finding.severity != ERROR, found.file, found.line))
     return result
 
 
@@ -83,7 +87,7 @@ def _is_wanted(path: str) -> bool:
 
 
 def _is_batch_script(path: str) -> bool:
-    """sbatch reads its options from a Python script too."""
+    """sbatch also reads `#SBATCH` options from Python scripts."""
     try:
         return b"\n#SBATCH" in read_bytes(path, _MAX_BYTES)
     except InputError:
@@ -99,9 +103,11 @@ def _read(path: str, was_named: bool) -> SourceFile:
 
 def _file_findings(name: str, text: str, locations: Iterable[Location], places: Sequence[str]) -> list[FileFinding]:
     lines = text.split("\n")
-    found = (FileFinding(name, location.line, location.cause.finding(location.fault, places)) for location in locations)
-    shown = (each for each in dict.fromkeys(found) if not _is_ignored(each, lines))
-    return [each._replace(text=_excerpt(lines[each.line - 1])) for each in shown]
+    findings = (
+        FileFinding(name, location.line, location.cause.finding(location.fault, places)) for location in locations
+    )
+    shown = (found for found in dict.fromkeys(findings) if not _is_ignored(found, lines))
+    return [found._replace(text=_excerpt(lines[found.line - 1])) for found in shown]
 
 
 def _excerpt(line: str) -> str:
@@ -110,7 +116,7 @@ def _excerpt(line: str) -> str:
 
 
 def _is_ignored(found: FileFinding, lines: list[str]) -> bool:
-    """By a comment at the end of its line, or alone on the line above."""
+    """Whether an ignore comment is at the end of the finding's line, or alone on the line above."""
     above = lines[found.line - 2] if found.line > 1 else ""
     comments = (_IGNORE_COMMENT.search(lines[found.line - 1]), _IGNORE_COMMENT.match(above.lstrip()))
     return any(

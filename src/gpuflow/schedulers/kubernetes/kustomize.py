@@ -1,4 +1,4 @@
-"""Which files are kustomize patches. A patch may have an image too, and then looks like a whole object."""
+"""Finding kustomize patches. Content is not enough, because a patch with an image looks like a complete object."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 def patch_files(paths: Iterable[str]) -> set[str]:
-    """Absolute paths. kustomize reads a patch only from the directory of its kustomization, or below."""
+    """The absolute paths of the patches listed by kustomizations in the parent directories of `paths`.
+
+    Searching the parents is enough, because kustomize reads patches only from a kustomization's directory or below.
+    """
     directories = {parent for path in paths for parent in Path(os.path.abspath(path)).parents}
     files = (directory / name for directory in directories for name in KUSTOMIZATIONS)
     return {os.path.normpath(file.parent / patch) for file in files if os.path.isfile(file) for patch in _patches(file)}

@@ -1,4 +1,4 @@
-"""A job as a Pod, a Job, a Deployment or an MPIJob."""
+"""Rendering a job as a Pod, a Job, a Deployment or an MPIJob."""
 
 from __future__ import annotations
 
@@ -24,24 +24,25 @@ _CONTAINER = "main"
 _NAME_LABEL = "app.kubernetes.io/name"
 
 
-def workload(api_version: str, kind: str, body: dict[str, Any], job: Job, *beside: dict[str, Any]) -> str:
-    """The manifest, after the objects that it needs."""
+def workload(api_version: str, kind: str, body: dict[str, Any], job: Job, *dependencies: dict[str, Any]) -> str:
+    """The workload's manifest, preceded by the objects that it depends on."""
     if not job.plan.environment.image:
         raise PlanError(
             f"a {kind.lower()} needs an image, and gpuflow never guesses one. Give `--image`, or `image=` in the spec."
         )
     metadata = {"name": job.name, **body.get("metadata", {})}
-    own = {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": body["spec"]}
+    manifest = {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": body["spec"]}
     if queue := job.plan.placement.queue:
-        add_queue(own, queue)
-    return _yaml(job, *[config_map()] * _mounts_check(job), *beside, own)
+        add_queue(manifest, queue)
+    config_maps = [config_map()] if _mounts_check(job) else []
+    return _yaml(job, *config_maps, *dependencies, manifest)
 
 
 def pod_warnings(job: Job) -> list[str]:
     shm, memory = job.plan.placement.shm, job.workers.memory
     is_capped = shm and memory and (parse_quantity(shm) or 0) > (parse_quantity(memory) or 0)
-    capped = f"`shm` is {shm}, but the kubelet caps /dev/shm at the memory limit of {memory}. Raise `--memory`."
-    return [*job.plan.merge_env({}).warnings, *_shell_warnings(job), *([capped] if is_capped else [])]
+    capped_warning = f"`shm` is {shm}, but the kubelet caps /dev/shm at the memory limit of {memory}. Raise `--memory`."
+    return [*job.plan.merge_env({}).warnings, *_shell_warnings(job), *([capped_warning] if is_capped else [])]
 
 
 def _target(api_version: str, kind: str, make_body: Callable[[Job], dict[str, Any]]) -> Target:
@@ -68,7 +69,7 @@ def _mounts_check(job: Job) -> bool:
     return _has_check(job) and job.check_from == "configmap"
 
 
-def _checked(job: Job, command: Sequence[str]) -> list[str]:
+def _with_check(job: Job, command: Sequence[str]) -> list[str]:
     if not _has_check(job):
         return list(command)
     shell = shell_for({"env": [{"name": name} for name in job.spec.env]})
@@ -76,7 +77,7 @@ def _checked(job: Job, command: Sequence[str]) -> list[str]:
 
 
 def _template(job: Job, command: Sequence[str], placement: Placement | None = None, **spec: Any) -> dict[str, Any]:
-    """A pod with the plan's placement, or else with `placement` and none of a worker's resources."""
+    """A worker's pod template. If `placement` is given, it replaces the plan's, and worker resources are omitted."""
     container: dict[str, Any] = {"name": _CONTAINER, "image": job.plan.environment.image}
     is_worker = placement is None
     if is_worker and (resources := job.workers.resources()):
@@ -87,7 +88,7 @@ def _template(job: Job, command: Sequence[str], placement: Placement | None = No
         placement,
         _CONTAINER,
     )
-    # The long command goes last, so that a reviewer meets the rest first.
+    # The long command goes last, so that a reader sees the other fields first.
     container = pod["spec"].pop("containers")[0]
     add_default_shm(pod["spec"], container, placement.gpu_count)
     if is_worker and _mounts_check(job):
@@ -101,7 +102,7 @@ def _template(job: Job, command: Sequence[str], placement: Placement | None = No
 def _pod(job: Job) -> dict[str, Any]:
     if job.workers.count != 1:
         raise PlanError(f"a pod cannot have {job.workers.count} workers. Render a job, a deployment or an mpijob.")
-    return _template(job, _checked(job, job.command), restartPolicy="Never")
+    return _template(job, _with_check(job, job.command), restartPolicy="Never")
 
 
 def job_body(job: Job) -> dict[str, Any]:
@@ -115,14 +116,14 @@ def job_body(job: Job) -> dict[str, Any]:
             for action, code in actions.items()
         ]
         spec["podFailurePolicy"] = {"rules": rules}
-    return {"spec": {**spec, "template": _template(job, _checked(job, job.command), restartPolicy="Never")}}
+    return {"spec": {**spec, "template": _template(job, _with_check(job, job.command), restartPolicy="Never")}}
 
 
 def _deployment(job: Job) -> dict[str, Any]:
     spec: dict[str, Any] = {"replicas": job.workers.count, "selector": {"matchLabels": {_NAME_LABEL: job.name}}}
-    if job.plan.placement.gpu_count:  # the default starts a new pod first, which waits for ever for a spare GPU
+    if job.plan.placement.gpu_count:  # by default the new pod starts first, and may wait forever for a free GPU
         spec["strategy"] = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
-    return {"spec": {**spec, "template": _template(job, _checked(job, job.command))}}
+    return {"spec": {**spec, "template": _template(job, _with_check(job, job.command))}}
 
 
 def _mpijob(job: Job) -> dict[str, Any]:
@@ -143,10 +144,12 @@ def _mpijob(job: Job) -> dict[str, Any]:
         "slot",
     ]
     mpirun += [part for name in forwarded for part in ("-x", name)]
-    same_cpu = {key: value for key, value in placement.node_selector.items() if key == ARCH_LABEL}
-    # The GPU nodes may be the only ones with that CPU.
-    on_same_cpu = Placement(node_selector=same_cpu, tolerations=placement.tolerations if same_cpu else ())
-    launcher = _template(job, [*mpirun, *_rank_command(job)], on_same_cpu)
+    arch_selector = {key: value for key, value in placement.node_selector.items() if key == ARCH_LABEL}
+    # The GPU nodes may be the only ones with that CPU architecture, so the launcher tolerates their taints.
+    launcher_placement = Placement(
+        node_selector=arch_selector, tolerations=placement.tolerations if arch_selector else ()
+    )
+    launcher = _template(job, [*mpirun, *_rank_command(job)], launcher_placement)
     launcher["spec"]["containers"][0]["terminationMessagePolicy"] = "FallbackToLogsOnError"
     roles = {
         # A worker has no command: the operator runs sshd in it.
@@ -159,7 +162,7 @@ def _mpijob(job: Job) -> dict[str, Any]:
         "backoffLimit": RETRIES,
         "schedulingPolicy": {"minAvailable": job.workers.count},
     }
-    # By default the launcher starts at once, and spends its retries while the workers pull their image.
+    # By default the launcher starts at once, and uses up its retries while the workers pull their image.
     return {
         "spec": {
             "slotsPerWorker": slots,
@@ -171,9 +174,9 @@ def _mpijob(job: Job) -> dict[str, Any]:
 
 
 def _rank_command(job: Job) -> list[str]:
-    """mpirun takes `:` and its own options out of a program's arguments, so those are passed inside a script."""
+    """mpirun consumes `:` and MCA options even among a program's arguments, so those are passed inside a script."""
     if _has_check(job):
-        shell, flag, script, name = _checked(job, [])
+        shell, flag, script, name = _with_check(job, [])
         return [shell, flag, f"set -- {shlex.join(job.command)}\n{script}", name]
     if any(part in ("", ":") or part.endswith("mca") for part in job.command):
         return ["sh", "-c", f"exec {shlex.join(job.command)}"]
@@ -184,5 +187,5 @@ POD = _target("v1", "Pod", _pod)
 JOB = _target("batch/v1", "Job", job_body)
 DEPLOYMENT = _target("apps/v1", "Deployment", _deployment)
 MPI_JOB = _target("kubeflow.org/v2beta1", "MPIJob", _mpijob)
-# For pods that something else creates, such as Flyte's.
+# For pods that gpuflow does not render, such as Flyte's.
 CONFIG_MAP = Target(lambda job: _yaml(job, config_map()), runs_command=False)

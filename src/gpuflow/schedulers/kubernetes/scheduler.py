@@ -1,4 +1,4 @@
-"""Kubernetes behind the schedulers' interface."""
+"""The Kubernetes implementation of `Scheduler`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Kubernetes(Scheduler):
     )
     suffixes = (".yaml", ".yml", ".json")
     subjects = ("pod", "workload")
-    detect_advice = ("This holds the nodes that exist now. Add the GPUs of pools that are scaled to zero.",)
+    detect_advice = ("This covers only the nodes that exist now. Add the GPUs of pools that are scaled to zero.",)
 
     def workload(self) -> Workload:
         return Workload("labels")

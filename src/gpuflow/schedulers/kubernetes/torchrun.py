@@ -1,4 +1,4 @@
-"""A job for torchrun on several nodes: an indexed Job, and a headless Service by which its pods find the first."""
+"""Rendering a multi-node torchrun job: an indexed Job, and a headless Service through which its pods find rank 0."""
 
 from __future__ import annotations
 
@@ -27,12 +27,15 @@ def _manifests(job: Job) -> str:
     }
     env = [{"name": name, "value": str(value)} for name, value in options.items()]
     rank: dict[str, Any] = {"name": "PET_NODE_RANK", "valueFrom": {"fieldRef": {"fieldPath": _INDEX}}}
-    container["env"] = [*container.get("env", ()), *(each for each in (*env, rank) if each["name"] not in job.spec.env)]
+    container["env"] = [
+        *container.get("env", ()),
+        *(entry for entry in (*env, rank) if entry["name"] not in job.spec.env),
+    ]
     if not job.plan.placement.shm and job.plan.placement.gpu_count <= 1:  # for the data loaders
         add_shm(pod, container, None)
     container |= {"command": command} if command else {}
     template["spec"] = {"subdomain": job.name, **{key: pod[key] for key in sorted(pod, key="containers".__eq__)}}
-    # When one rank fails, every pod does, and each counts.
+    # When one rank fails, every pod fails, and each failure counts towards `backoffLimit`.
     spec |= {
         "backoffLimit": RETRIES * workers,
         "completionMode": "Indexed",

@@ -1,4 +1,4 @@
-"""What an Argo template inherits. Each field replaces the inherited one whole (workflowpod.go in Argo)."""
+"""Field inheritance in Argo templates. A field replaces the inherited value entirely (see Argo's workflowpod.go)."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ _INHERITED = (*_FROM_CALLER, "podSpecPatch")
 
 
 class Template(NamedTuple):
-    spec: Map  # with what it inherits
-    varying: tuple[str, ...]  # the fields that it inherits differently from different callers
+    spec: Map  # including inherited fields
+    varying: tuple[str, ...]  # inherited fields whose value depends on the caller
 
 
 class Workflow:
@@ -27,26 +27,33 @@ class Workflow:
             for step in _mappings([template.get("steps"), dag.get("tasks") if isinstance(dag, Map) else None]):
                 self._callers[str(step.get("template"))].append(template)
 
-    def template(self, own: Map, enclosing: Map | None) -> Template:
-        """`enclosing` is the template in whose step it is written inline."""
-        callers = [enclosing] if enclosing else self._callers.get(str(own.get("name", "?"))) or [Map()]
-        first, *others = (self._called_by(own, caller) for caller in callers)
-        return Template(first, tuple(key for key in _FROM_CALLER if any(x.get(key) != first.get(key) for x in others)))
+    def template(self, declared: Map, enclosing: Map | None) -> Template:
+        """Resolve a template's inherited fields. For an inline template, `enclosing` is its parent template."""
+        callers = [enclosing] if enclosing else self._callers.get(str(declared.get("name", "?"))) or [Map()]
+        first, *others = (self._called_by(declared, caller) for caller in callers)
+        return Template(
+            first, tuple(key for key in _FROM_CALLER if any(other.get(key) != first.get(key) for other in others))
+        )
 
-    def _called_by(self, own: Map, caller: Map) -> Map:
-        whole = Map()
-        whole.line = own.line
+    def _called_by(self, declared: Map, caller: Map) -> Map:
+        merged = Map()
+        merged.line = declared.line
         defaults = next(_mappings(self._spec.get("templateDefaults")), Map())
-        # A workflow's claims reach every step, which is no fault of a step that does not use them.
-        inherited = (*_INHERITED, "resourceClaims") if "'claims':" in repr(own) else _INHERITED
-        for source, keys in ((self._spec, inherited), (caller, _FROM_CALLER), (defaults, inherited), (own, own)):
-            for key in (key for key in keys if source.get(key) or (source is own and key not in whole)):
-                whole[key], whole.lines[key] = source[key], source.lines.get(key, source.line)
-        return whole
+        # A workflow's claims reach every step, so don't report them as unused in a step that uses no claims.
+        inherited = (*_INHERITED, "resourceClaims") if "'claims':" in repr(declared) else _INHERITED
+        for source, keys in (
+            (self._spec, inherited),
+            (caller, _FROM_CALLER),
+            (defaults, inherited),
+            (declared, declared),
+        ):
+            for key in (key for key in keys if source.get(key) or (source is declared and key not in merged)):
+                merged[key], merged.lines[key] = source[key], source.lines.get(key, source.line)
+        return merged
 
 
 def _mappings(value: Any) -> Iterator[Map]:
     if isinstance(value, Map):
         yield value
     elif isinstance(value, list):
-        yield from (each for item in value for each in _mappings(item))
+        yield from (mapping for item in value for mapping in _mappings(item))

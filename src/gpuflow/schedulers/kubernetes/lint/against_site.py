@@ -1,4 +1,4 @@
-"""Rules that hold a GPU pod to the GPUs and the site that it is meant for."""
+"""Rules that check a GPU pod against its site: the GPU models, the runtime class and the taints."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def check_models(selected: Sequence[GpuModel], line: int, site: Site) -> Iterato
     offered = {gpu.name for gpu in site_gpus(site)}
     if selected and offered and offered.isdisjoint(gpu.name for gpu in selected):
         wanted = " or ".join(dict.fromkeys(gpu.name for gpu in selected))
-        message = f"The pod selects the {wanted}, and site `{site.name}` has only {', '.join(site.gpus)}."
+        message = f"The pod selects the {wanted}, but site `{site.name}` has only {', '.join(site.gpus)}."
         yield Location(line, SELECTOR_MATCHES_NO_NODE, Fault(message))
 
 
@@ -29,22 +29,25 @@ def check_placement(pod: Pod, site: Site, is_nvidia: bool, is_complete: bool) ->
         is_nvidia = False
     if is_nvidia and site.runtime_class and not pod.spec.get("runtimeClassName"):
         # The GPU Operator can also make NVIDIA's runtime the default one.
-        is_sure = site.preset != "gpu-operator" and is_complete
+        is_certain = site.preset != "gpu-operator" and is_complete
         message = (
-            f"Site `{site.name}` needs `runtimeClassName: {site.runtime_class}` on GPU pods, and this one has none."
+            f"Site `{site.name}` needs `runtimeClassName: {site.runtime_class}` on GPU pods, but this pod has none."
         )
         yield Location(
-            pod.spec.line, injection.driver_not_injected, Fault(message, severity=None if is_sure else WARNING)
+            pod.spec.line, injection.driver_not_injected, Fault(message, severity=None if is_certain else WARNING)
         )
-    own: list[Any] = tables(pod.spec, "tolerations")
+    pod_tolerations: list[Any] = tables(pod.spec, "tolerations")
     for toleration in site.tolerations:
         taint = {"effect": "NoSchedule", **toleration}
         if (
             toleration.get("key")
-            and not tolerates(own, taint)
-            and not (toleration.get("operator") == "Exists" and any(each.get("key") == taint["key"] for each in own))
+            and not tolerates(pod_tolerations, taint)
+            and not (
+                toleration.get("operator") == "Exists"
+                and any(existing.get("key") == taint["key"] for existing in pod_tolerations)
+            )
         ):
             fault = Fault(
-                f"The pod does not tolerate {taint_text(taint)}, a taint of site `{site.name}`.", severity=WARNING
+                f"The pod does not tolerate {taint_text(taint)}, a taint at site `{site.name}`.", severity=WARNING
             )
             yield Location(pod.spec.lines.get("tolerations", pod.spec.line), MISSING_TOLERATION, fault)

@@ -1,4 +1,4 @@
-"""A container as a job record, and the rules on what its operator tells it to use."""
+"""Rules that compare a container's GPU request with its command and with its operator's settings."""
 
 from __future__ import annotations
 
@@ -17,12 +17,19 @@ from ..api.manifests import Pod, pods_in, table
 from ..pod_check import INIT_PREFIX
 from .variables import Variable
 
-_ONE_NODE = ("Pod", "Job", "CronJob", "Deployment", "ReplicaSet", "Service")  # kinds whose pods serve alone
-_GANGS = ("Job", "JobSet", "PyTorchJob")  # kinds whose pods may train together
+_SINGLE_NODE_KINDS = (
+    "Pod",
+    "Job",
+    "CronJob",
+    "Deployment",
+    "ReplicaSet",
+    "Service",
+)  # kinds whose pods work independently
+_GANG_KINDS = ("Job", "JobSet", "PyTorchJob")  # kinds whose pods may train together
 
 
 def command_line(container: Map) -> tuple[str, int]:
-    """Its command and arguments as one text, and the line on which the last of the two starts."""
+    """The command and arguments as one string, and the line number of `args`, or of `command` if there are none."""
     parts = [field for field in ("command", "args") if isinstance(container.get(field), list)]
     words = (without_comments(str(word)) for field in parts for word in unwrapped(container[field]))
     # A rendered MPIJob has the check after mpirun's options.
@@ -37,22 +44,23 @@ def check_command(
         return
     text, line = command_line(container)
     kind = pod.owner.get("kind")
-    peers = sum(each.replicas for each in pods_in(pod.owner)) if kind in _GANGS and "--nnodes" in text else 0
-    is_elastic = "elasticPolicy" in table(pod.owner, "spec")  # more may join later
+    peers = sum(peer.replicas for peer in pods_in(pod.owner)) if kind in _GANG_KINDS and "--nnodes" in text else 0
+    is_elastic = "elasticPolicy" in table(pod.owner, "spec")  # more nodes may join later
     record = JobRecord(
-        [Command(line, text, nodes=0 if is_elastic else peers), *_default_processes(pod, text, variables)],
-        int(sum(gpus.values())),
-        peers or int(kind in _ONE_NODE and not (kind == "Job" and pod.replicas > 1 and "accelerate" in text)),
-        "`resources.limits`",
-        {name: variable.value or "" for name, variable in variables.items()},
-        str(container.get("image")),
-        container.lines["resources"] if all("/mig-" in key for key in gpus) else 0,
+        commands=[Command(line, text, nodes=0 if is_elastic else peers), *_default_processes(pod, text, variables)],
+        gpus=int(sum(gpus.values())),
+        nodes=peers
+        or int(kind in _SINGLE_NODE_KINDS and not (kind == "Job" and pod.replicas > 1 and "accelerate" in text)),
+        request="`resources.limits`",
+        variables={name: variable.value or "" for name, variable in variables.items()},
+        image=str(container.get("image")),
+        mig_line=container.lines["resources"] if all("/mig-" in key for key in gpus) else 0,
     )
     yield from check_job(record)
 
 
 def _default_processes(pod: Pod, text: str, variables: dict[str, Variable]) -> Iterator[Command]:
-    """torchrun takes its option before the variable, which a PyTorchJob sets from its own field."""
+    """Without an option, torchrun reads PET_NPROC_PER_NODE, which a PyTorchJob sets from `nprocPerNode`."""
     spec = table(pod.owner, "spec")
     given = variables.get("PET_NPROC_PER_NODE") or Variable(
         str(spec.get("nprocPerNode")), spec.lines.get("nprocPerNode", 0)
@@ -62,14 +70,15 @@ def _default_processes(pod: Pod, text: str, variables: dict[str, Variable]) -> I
 
 
 def check_ray_group(pod: Pod, count: float) -> Iterator[Location]:
-    """Ray believes `num-gpus`, and sends GPU tasks to a pod that has none."""
+    """Ray trusts `num-gpus`, so it sends GPU tasks even to a pod that has no GPU."""
     group = pod.owner
     for key in pod.path[:-2]:
         group = group[key]
     parameters = table(group, "rayStartParams")
-    told = parse_quantity(parameters.get("num-gpus")) or 0
-    if told > count:
-        line, message = parameters.lines["num-gpus"], f"Ray is told of {plural(int(told), 'GPU')}, and the pod requests"
+    declared = parse_quantity(parameters.get("num-gpus")) or 0
+    if declared > count:
+        line = parameters.lines["num-gpus"]
+        message = f"Ray's `num-gpus` declares {plural(int(declared), 'GPU')}, but the pod requests"
         if count:  # people overstate it on purpose, to share a GPU
             yield Location(line, TOO_FEW, Fault(f"{message} {count:g}.", severity=WARNING))
         else:

@@ -24,8 +24,8 @@ def check_mpijob(owner: Map, pods: list[Pod]) -> Iterator[Location]:
     if owner.get("kind") != "MPIJob" or launcher is None or workers is None:
         return
     spec, container = table(owner, "spec"), launcher.containers[0]
-    launcher_works = spec.get("runLauncherAsWorker") is True
-    if gpus_of(container) and not launcher_works:
+    launcher_is_worker = spec.get("runLauncherAsWorker") is True
+    if gpus_of(container) and not launcher_is_worker:
         yield Location(
             container.lines["resources"],
             causes.LAUNCHER_HOLDS_GPU,
@@ -33,16 +33,16 @@ def check_mpijob(owner: Map, pods: list[Pod]) -> Iterator[Location]:
         )
     command, line = command_line(container)
     ranks = mpi_ranks(command)
-    gpus = workers.replicas * _gpus(workers) + (_gpus(launcher) if launcher_works else 0)
+    gpus = workers.replicas * _gpus(workers) + (_gpus(launcher) if launcher_is_worker else 0)
     if not ranks or not gpus or ranks <= gpus:
         return
     slots = spec.get("slotsPerWorker", 1)
     # Ranks may share a GPU. But with more ranks than slots, Open MPI refuses to start.
-    refuses = (
+    refuses_to_start = (
         isinstance(slots, int)
-        and ranks > slots * (workers.replicas + launcher_works)
+        and ranks > slots * (workers.replicas + launcher_is_worker)
         and spec.get("mpiImplementation", "OpenMPI") == "OpenMPI"
         and not re.search(r"(?i)oversubscribe|\s--?(H|host|hostfile)\s|ppr:", command)
     )
-    fault = Fault(f"{ranks} ranks are started on {plural(gpus, 'GPU')}.", severity=ERROR if refuses else None)
+    fault = Fault(f"{ranks} ranks are started on {plural(gpus, 'GPU')}.", severity=ERROR if refuses_to_start else None)
     yield Location(line, ranks_exceed_gpus, fault)

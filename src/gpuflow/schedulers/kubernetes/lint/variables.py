@@ -12,7 +12,7 @@ from ....plan.placement.library_path import LIBRARY_PATH, with_driver_dir
 from ...common.location import Location, is_placeholder, names_stubs
 from ..api.manifests import table, tables
 
-ConfigMaps = Callable[[object], Map]  # the data of a ConfigMap in the input, by name; empty if it is not there
+ConfigMaps = Callable[[object], Map]  # maps a ConfigMap's name to its data; empty if it is not in the input
 
 
 class Variable(NamedTuple):
@@ -49,10 +49,10 @@ def check_library_path(variables: dict[str, Variable], driver_dir: str | None) -
         return
     evidence = [f"{LIBRARY_PATH}={path.value} {path.origin}".strip()]
     if stubs := names_stubs(path.value):
-        message = f"{stubs} is on {LIBRARY_PATH}. If it holds a libcuda.so.1, that may load in place of the driver."
+        message = f"{stubs} is on {LIBRARY_PATH}. A stub libcuda.so.1 there may be loaded instead of the driver."
         yield Location(path.line, driver.stub_libcuda, Fault(message, evidence, severity=WARNING))
     if with_driver_dir(path.value, driver_dir) != path.value:
-        message = f"This replaces the image's {LIBRARY_PATH}, and leaves out the driver's directory, {driver_dir}."
+        message = f"This replaces the image's {LIBRARY_PATH}, but leaves out the driver's directory, {driver_dir}."
         yield Location(path.line, injection.driver_not_on_library_path, Fault(message, evidence, severity=WARNING))
 
 
@@ -65,12 +65,12 @@ def check_nvidia(variables: dict[str, Variable], count: float, is_privileged: bo
     if capabilities and not is_placeholder(capabilities) and not listed & {"compute", "all"}:
         fault = Fault(
             f"NVIDIA_DRIVER_CAPABILITIES={capabilities} lacks `compute`, so the container gets no CUDA.",
-            severity=WARNING if listed & {"graphics", "video", "display"} else None,  # which need none
+            severity=WARNING if listed & {"graphics", "video", "display"} else None,  # these need no CUDA
         )
         yield Location(line, injection.driver_capabilities_missing, fault)
     devices, line = known.get("NVIDIA_VISIBLE_DEVICES", ("", 0))
     if devices == "all":
-        fault = Fault("NVIDIA_VISIBLE_DEVICES=all replaces the allocation with every GPU of the node.")
+        fault = Fault("NVIDIA_VISIBLE_DEVICES=all replaces the allocation with every GPU on the node.")
         yield Location(line, allocation.more_gpus_than_requested, fault)
     elif devices == "none":
         fault = Fault(
