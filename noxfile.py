@@ -97,7 +97,7 @@ def oldest(session: nox.Session) -> None:
     """The oldest Python with the oldest dependencies: the quick tests, and most of the adapters' slow ones."""
     programs = on_python(session, PYTHONS[0], *OLDEST)
     # Not the slow tests of Metaflow's check, whose pods take half a minute each.
-    whole = ("tests/flyte", "tests/flyte2", "tests/metaflow/test_manifests.py", "tests/metaflow/test_own_settings.py")
+    whole = ("tests/flyte", "tests/flyte2", "tests/metaflow/test_manifests.py", "tests/metaflow/test_user_settings.py")
     pytest(session, programs, *IN_PARALLEL, *without(*IN_THE_TASKS_PYTHON, *whole))
     pytest(session, programs, *IN_PARALLEL, "-m", f"not ({HEAVY})", *whole)
 

@@ -21,7 +21,7 @@ from gpuflow.schedulers.kubernetes.fit.verdict import judge
 from gpuflow.schedulers.kubernetes.fit.workload import Role, Workload
 from gpuflow.schedulers.slurm.client import Answer
 from gpuflow.schedulers.slurm.detect import detect_slurm_site
-from gpuflow.schedulers.slurm.fit import judge_answer
+from gpuflow.schedulers.slurm.fit import evaluate_answer
 from gpuflow.schedulers.slurm.nodes import parse_nodes
 from gpuflow.schedulers.slurm.sbatch import read_script
 from tests.support.random_clusters import random_node, random_pod, random_tenant
@@ -97,7 +97,7 @@ def fit_slurm(_: Path, count: int) -> tuple[float, float]:
     refusal = Answer(False, "", ["allocation failure: Requested node configuration is not available"])
     (options,) = read_script("#SBATCH --nodes=64 --gres=gpu:h100:8 --constraint=ib&(h100|a100)").requests
     listing, started = sinfo_listing(count), time.perf_counter()
-    judge_answer("job", options, parse_nodes(listing), refusal)
+    evaluate_answer("job", options, parse_nodes(listing), refusal)
     return time.perf_counter() - started, 0
 
 

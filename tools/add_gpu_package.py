@@ -37,7 +37,7 @@ def read_metadata(path: Path) -> tuple[str, str, Needs]:
         content = path.read_bytes()
     metadata = parse_email(content)[0]
     required = [Requirement(line) for line in metadata.get("requires_dist", ())]
-    always = [each for each in required if pip.marker_holds(str(each.marker or ""), "x86_64", "3.12")]
+    always = [each for each in required if pip.marker_matches(str(each.marker or ""), "x86_64", "3.12")]
     torch = next((str(each.specifier) for each in always if each.name == "torch"), "")
     runtimes = [each for each in required if each.name.startswith(("nvidia-cuda-runtime", "cuda-python"))]
     declared = [int(match[1]) for each in runtimes if (match := re.search(r"=(1\d)\.", str(each.specifier)))]

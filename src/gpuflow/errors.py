@@ -57,15 +57,15 @@ def _escape_control_characters(message: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], message)
 
 
-def conflict(what: str, theirs: object, ours: object) -> ConflictError:
+def conflict(what: str, existing: object, planned: object) -> ConflictError:
     return ConflictError(
-        f"{what} is `{theirs}` in your own settings and `{ours}` in the GPU spec or its site. Keep one."
+        f"{what} is `{existing}` in your own settings and `{planned}` in the GPU spec or its site. Keep one."
     )
 
 
-def count_conflict(what: str, theirs: object, ours: object) -> ConflictError:
+def count_conflict(what: str, existing: object, planned: object) -> ConflictError:
     """Also shows how to give the spec a count, because deleting the user's count would leave the default of 1."""
-    return ConflictError(f'{conflict(what, theirs, ours)} Give the spec a count like this: "T4:8".')
+    return ConflictError(f'{conflict(what, existing, planned)} Give the spec a count like this: "T4:8".')
 
 
 def did_you_mean(word: str, choices: Iterable[str], max_listed: int = 12) -> str:

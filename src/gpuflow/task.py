@@ -18,12 +18,12 @@ from .plan.accelerators import Accelerator
 from .plan.notes import PlanWarning, not_ignored
 from .plan.placement import Placement
 from .schedulers.kubernetes.launch_warnings import launch_warnings
-from .schedulers.kubernetes.own_selection import beside_own_pool, beside_own_selection, selects_own_nodes
-from .schedulers.kubernetes.pod import SHM_PATH, SHM_PATH_BESIDE_ANOTHER, add_default_shm, apply_placement
+from .schedulers.kubernetes.pod import ALTERNATE_SHM_PATH, SHM_PATH, add_default_shm, apply_placement
+from .schedulers.kubernetes.user_selection import defer_to_model_selector, defer_to_node_pool, has_user_node_selection
 from .site import Site
 from .site.inputs import CallSite, call_site, current_inputs, in_flyte_task
 from .site.loader import load_site, site_at_import
-from .spec import GpuSpec, SpecLike, as_spec, without_alias
+from .spec import GpuSpec, SpecLike, as_spec, expand_alias
 
 
 @dataclass
@@ -60,10 +60,10 @@ class TaskPlan:
     def warn(self, code: str, text: str) -> None:
         self._issue([PlanWarning(code, text)])
 
-    def warn_of_plan(self, skipped_codes: Collection[str] = ()) -> None:
+    def issue_plan_warnings(self, skipped_codes: Collection[str] = ()) -> None:
         self._issue(self.plan.warnings, skipped_codes)
 
-    def warn_of_process_count(self, config: Any) -> None:
+    def warn_about_process_count(self, config: Any) -> None:
         """Warn if a distributed task's process count differs from its GPU count. Some jobs do that on purpose."""
         count = self.plan.placement.gpu_count
         for name in ("slots", "nproc_per_node"):
@@ -122,7 +122,7 @@ class TaskPlan:
         current, site = self.workload.accelerator, self.site
         if accelerator == current:
             return True
-        spec = without_alias(self.spec, site)
+        spec = expand_alias(self.spec, site)
         allowed = {gpu for name in spec.models for gpu in models_named(name, site.models)} or set(
             current.models(site) if current else ()
         )
@@ -137,10 +137,10 @@ class TaskPlan:
             return False
         return not other.error and other.plan.environment == self.plan.environment
 
-    def accelerator_beside(self, pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
+    def accelerator_for_pod(self, pod_spec: Mapping[str, Any]) -> Mapping[str, str]:
         """The plan's accelerator, unless the user's selectors choose its nodes. A MIG slice always needs it."""
         fields = self.plan.placement.accelerator
-        return {} if selects_own_nodes(pod_spec) and "partition_size" not in fields else fields
+        return {} if has_user_node_selection(pod_spec) and "partition_size" not in fields else fields
 
     def needed_in_task(self, *, plans_in_task: bool, has_vendored_copy: bool = False) -> str | None:
         """A file or variable without which the task could not import the user's module, or would plan differently."""
@@ -151,11 +151,11 @@ class TaskPlan:
     def placement_in(self, pod: Mapping[str, Any], *, is_launch: bool, template_name: str = "") -> Placement:
         """The placement, adjusted for the user's selectors and labels in `pod`, and with the task's variables.
 
-        It has no accelerator, because the adapter sends the result of `accelerator_beside` separately.
+        It has no accelerator, because the adapter sends the result of `accelerator_for_pod` separately.
         """
         placement = self._defer_to_user_selectors(self.plan, pod["spec"])
         if len(placement.node_terms) > 1 and QUEUE_LABEL in ((pod.get("metadata") or {}).get("labels") or ()):
-            queued = make_plan(without_alias(self.spec, self.site), self.site, replace(self.workload, has_queue=True))
+            queued = make_plan(expand_alias(self.spec, self.site), self.site, replace(self.workload, has_queue=True))
             placement = self._defer_to_user_selectors(queued, pod["spec"])
         if is_launch and not in_flyte_task():
             planned = self.plan.placement
@@ -163,7 +163,7 @@ class TaskPlan:
         return replace(placement, accelerator={}, env={**self.plan.task_env(), **current_inputs().task_env})
 
     def _defer_to_user_selectors(self, plan: Plan, pod_spec: Mapping[str, Any]) -> Placement:
-        return beside_own_pool(beside_own_selection(plan.placement, pod_spec), pod_spec, self.site)
+        return defer_to_node_pool(defer_to_model_selector(plan.placement, pod_spec), pod_spec, self.site)
 
     def place(
         self,
@@ -194,7 +194,7 @@ class TaskPlan:
         env = {name: value for name, value in placement.env.items() if name not in user_set}
         placed = apply_placement(pod, replace(placement, env=env), primary)
         if adds_shm:
-            path = SHM_PATH_BESIDE_ANOTHER if may_inherit_shm else SHM_PATH
+            path = ALTERNATE_SHM_PATH if may_inherit_shm else SHM_PATH
             add_default_shm(placed["spec"], _container(placed, primary), self.plan.placement.gpu_count, path)
         return placed
 
@@ -229,7 +229,7 @@ def plan_task(
 
 def _plan(name: str, spec: GpuSpec, site: Site, workload: Workload) -> TaskPlan:
     try:
-        return TaskPlan(name, spec, site, workload, plan=make_plan(without_alias(spec, site), site, workload))
+        return TaskPlan(name, spec, site, workload, plan=make_plan(expand_alias(spec, site), site, workload))
     except PlanError as error:
         expectation = Expectation(count=spec.count, vendor=spec.vendor or "nvidia", mode=spec.check)
         local = replace(make_plan(GpuSpec(0), Site(), Workload()), expectation=expectation)

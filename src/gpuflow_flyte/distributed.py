@@ -101,7 +101,7 @@ def _warn_of_mismatches(config: Any, user_config: Any, planned: TaskPlan) -> Non
             f"The MPI job gets a rank for each GPU. Set `slots={count}` to confirm this. For one rank per worker, set "
             "the task's `task_config.slots = 1` after defining it.",
         )
-    planned.warn_of_process_count(config)
+    planned.warn_about_process_count(config)
     for role, side, resources in _replica_resources(config):
         if role != "launcher" and resources.gpu is not None and parse_quantity(resources.gpu) != count:
             planned.warn(

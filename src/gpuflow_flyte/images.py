@@ -52,7 +52,7 @@ def image_spec(
     planned = plan_task(f"image `{user_image.name}`", spec, site, workload_of(user_image))
     if planned.error:
         raise planned.error
-    planned.warn_of_plan()
+    planned.issue_plan_warnings()
     return _merged(user_image, planned)
 
 

@@ -68,7 +68,7 @@ def without_gpus(keywords: Mapping[str, Any], spec: SpecLike) -> dict[str, Any]:
 
 def reconcile(keywords: Mapping[str, Any], planned: TaskPlan) -> dict[str, Any]:
     """A copy of the keywords without their GPU request. Raises `ConflictError` if they contradict the plan."""
-    planned.warn_of_plan()
+    planned.issue_plan_warnings()
     reconciled, plan = dict(keywords), planned.plan
     for name in _RESOURCE_KEYWORDS:
         if reconciled.get(name) is not None:
@@ -79,7 +79,7 @@ def reconcile(keywords: Mapping[str, Any], planned: TaskPlan) -> dict[str, Any]:
         reconciled["pod_template"] = copy.deepcopy(reconciled["pod_template"])  # the PyTorch plug-in mutates it
         _require_compatible(reconciled["pod_template"], plan)
     pod_spec = as_dict(reconciled["pod_template"].pod_spec) if reconciled.get("pod_template") else {}
-    if fields := planned.accelerator_beside(pod_spec):
+    if fields := planned.accelerator_for_pod(pod_spec):
         reconciled["accelerator"] = _PlannedAccelerator(fields)
     variables = planned.variables(reconciled.get("environment"))
     return {**reconciled, "environment": variables} if variables else reconciled

@@ -48,7 +48,7 @@ def guard_overrides() -> None:
             _apply_overrides(node, task, {name: value for name, value in given.items() if value is not None})
         except ConflictError as error:
             raise ConflictError(
-                f"`{task.name}`.with_overrides: {str(error).removesuffix(' Keep one.')} {_HOW_TO_FIX}"
+                f"`{task.name}`.with_overrides: {str(error).partition(' Keep one.')[0]} {_HOW_TO_FIX}"
             ) from None
         earlier = node._extended_resources
         result = original(node, *args, **kwargs)

@@ -140,7 +140,7 @@ class _GpuStepDecorator(StepDecorator):
             if self._error and self._packages.are_isolated:
                 raise self._error
             return
-        task.warn_of_plan()
+        task.issue_plan_warnings()
         with self._editing(decorators, *compute.NAMES, "resources"):
             compute.apply(decorators, task, self.step_name)
         with_packages = [decorator for decorator in decorators if decorator.attributes.get("packages")]

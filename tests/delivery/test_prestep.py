@@ -50,7 +50,7 @@ def test_a_python_that_dies_does_not_stop_the_task(machine):
 def test_the_commands_own_python_does_the_checking(machine, tmp_path):
     (tmp_path / "python3.99").symlink_to(TASK_PYTHON)
     done = machine.driver().prestep(str(tmp_path / "python3.99"), "-c", "", spec=GpuSpec(framework="jax"))
-    assert f"looked with {tmp_path}/python3.99" in done.stderr
+    assert f"searched the import path of {tmp_path}/python3.99" in done.stderr
 
 
 @pytest.mark.parametrize(

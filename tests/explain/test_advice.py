@@ -217,5 +217,5 @@ def test_in_a_task_the_facts_rule_causes_out(monkeypatch):
 def test_in_a_task_nothing_is_blamed_on_a_driver_that_works(message, is_quoted, capfd):
     assert in_a_task(message) == []
     assert (
-        f"No known cause fits. The likeliest line: RuntimeError: {message}" in "".join(capfd.readouterr())
+        f"No known cause matches. Most relevant line: RuntimeError: {message}" in "".join(capfd.readouterr())
     ) == is_quoted

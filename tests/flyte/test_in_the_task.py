@@ -325,7 +325,7 @@ def test_without_an_archive_or_with_a_stale_copy_packaging_fails():
     run("gpuflow", "vendor", cwd=project)
     with (project / "gpuflow/plan.py").open("a") as module:
         module.write("# an older release\n")
-    assert "not that of the installed gpuflow" in complaint()
+    assert "differs from the installed gpuflow" in complaint()
 
 
 @pytest.mark.slow

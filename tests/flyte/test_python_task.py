@@ -320,7 +320,9 @@ def test_a_local_run_prints_one_line_for_the_whole_process(machine):
         "small(), large(), small()\n"
     )
     brief = machine.set(HOME=Path.cwd()).file("/.dockerenv").run(sys.executable, "local.py").stderr
-    assert brief == "gpuflow: warning[no-gpu-found]: No NVIDIA GPU was found. A local run goes on.\n"
+    assert (
+        brief == "gpuflow: warning[no-gpu-found]: No NVIDIA GPU was found. Continuing, because this is a local run.\n"
+    )
     assert machine.set(GPUFLOW_CHECK="warn").run(sys.executable, "local.py").stderr.count("--gpus all") == 3
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from gpuflow import GpuSpec, Plan, PlanError, Site, resolve
-from gpuflow.catalog.platforms import KUBERNETES_PRESETS
 from gpuflow.plan.placement import Placement
+from tests.support.presets import KUBERNETES_PRESETS
 
 
 def terms(plan):

@@ -175,4 +175,4 @@ _SMALL_ARM = ("T4G", "Orin", "Thor")
 ARM_ONLY = ("GH200", "GB200", "GB300", "GB10", *_SMALL_ARM)
 # The GPUs allowed for a request that names no model. The small Arm ones are excluded, because an autoscaler would pick
 # such a cheap node, where the image cannot run.
-USUAL_GPUS = tuple(gpu for gpu in GPUS if gpu.name not in _SMALL_ARM)
+DEFAULT_GPUS = tuple(gpu for gpu in GPUS if gpu.name not in _SMALL_ARM)

@@ -16,7 +16,7 @@ CLOUDS = {"ec2": EC2, "azure": AZURE, "instance-type": INSTANCE_TYPES}
 
 
 @lru_cache(maxsize=2048)
-def usual_values(gpu: GpuModel, scheme: str) -> tuple[str, ...]:
+def default_label_values(gpu: GpuModel, scheme: str) -> tuple[str, ...]:
     if scheme in CLOUDS:
         return tuple(
             name for name, machine in CLOUDS[scheme].items() if machine.model == gpu.name and machine.gpus >= 1
@@ -24,7 +24,7 @@ def usual_values(gpu: GpuModel, scheme: str) -> tuple[str, ...]:
     if scheme == "gfd":
         return tuple(re.sub(r"[^\w. -]", "", name).replace(" ", "-") for name in gpu.device_names)
     if scheme == "aks-auto":
-        return tuple(dict.fromkeys(filter(None, map(sku_gpu_name, usual_values(gpu, "azure")))))
+        return tuple(dict.fromkeys(filter(None, map(sku_gpu_name, default_label_values(gpu, "azure")))))
     named = {"gke": gpu.gke, "eks": [gpu.eks], "karpenter": [gpu.karpenter], "eks-auto": [gpu.karpenter]}
     return tuple(filter(None, named.get(scheme, ())))
 
@@ -35,7 +35,7 @@ def sku_gpu_name(vm_size: str) -> str | None:
     return match[1] if match else None
 
 
-def whole_product(value: str) -> str:
+def base_product_name(value: str) -> str:
     """GFD's product label without its MIG or sharing suffix."""
     return re.sub(rf"{GFD_MIG}.*|{GFD_SHARED}$", "", value)
 
@@ -44,15 +44,15 @@ def whole_product(value: str) -> str:
 def models_for_label(key: str, value: str) -> tuple[GpuModel, ...]:
     """The models that a node's label may refer to."""
     if key == MODEL_LABELS["gfd"]:
-        return model_for_device(whole_product(value))
+        return model_for_device(base_product_name(value))
     schemes = [scheme for scheme, label in {**MODEL_LABELS, "instance-type": INSTANCE_TYPE}.items() if label == key]
     if schemes == ["eks"]:  # this label is set by hand, so it may use Karpenter's spelling too
         schemes.append("karpenter")
-    return tuple(gpu for gpu in GPUS if any(value in usual_values(gpu, scheme) for scheme in schemes))
+    return tuple(gpu for gpu in GPUS if any(value in default_label_values(gpu, scheme) for scheme in schemes))
 
 
 @lru_cache(maxsize=1024)
-def models_in_words(value: str, capability: str | None = None) -> tuple[GpuModel, ...]:
+def guess_models(value: str, capability: str | None = None) -> tuple[GpuModel, ...]:
     """Match an unknown spelling by whole words: `A100_PCIE_40GB` is an A100, but `A10G` is not an A10."""
     words = re.split(r"[-_. ]", value)
     runs = {name_key("".join(words[start : start + size])) for size in (1, 2, 3) for start in range(len(words))}

@@ -21,7 +21,7 @@ REQUIRE_TORCH = (
 )
 # Packages with a separate build on each PyTorch index.
 ON_PYTORCH_INDEXES = ("xformers",)
-LEAST_CAPABILITY = {"vllm": 70}
+MIN_CAPABILITY = {"vllm": 70}
 
 # Pairings that are not in the table of torch releases: (the companion's versions, the torch versions they declare).
 OTHER_COMPANIONS = {
@@ -30,14 +30,14 @@ OTHER_COMPANIONS = {
 }
 
 # Packages that PyPI has only as source -> the minimum compute capability in the project's README, or 0 for none.
-BUILT_WITH_TORCH = {
+SOURCE_ONLY = {
     "flash-attn": 80,
     **dict.fromkeys(("mamba-ssm", "causal-conv1d"), 0),
     **dict.fromkeys(("torch-scatter", "torch-sparse", "torch-cluster", "torch-spline-conv"), 0),
 }
 COMPILED_AT_RUN_TIME = ("deepspeed",)
 # Conda packages that generate PTX at run time. A driver for an older CUDA minor than their toolkit's rejects that PTX.
-MAKE_PTX = ("openmm",)
+GENERATE_PTX = ("openmm",)
 
 # Packages that ship no CUDA libraries and use torch's: CUDA major -> first package version -> the cuDNN major it needs,
 # if any. CTranslate2's entries were read from its wheels, and onnxruntime's are from its install page.

@@ -19,7 +19,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "gpu-operator": {"labels": "gfd", "runtime_class": "nvidia"},
     "slurm": {"labels": "none"},
 }
-KUBERNETES_PRESETS = tuple(name for name in PRESETS if name != "slurm")
 GKE_PRESETS = ("gke", "gke-autopilot")
 KARPENTER_PRESETS = ("karpenter", "eks-auto", "aks-auto")  # each is also the name of its label scheme
 

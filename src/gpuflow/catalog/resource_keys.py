@@ -23,7 +23,9 @@ def vendor_of(key: str) -> str | None:
 
 def is_gpu_key(key: str) -> bool:
     return (
-        bool(_GPU_KEY.fullmatch(key)) and not meant_key(key) and not re.match(r"nvidia\.com/(ib|cx|sf|vf|mlx)\d", key)
+        bool(_GPU_KEY.fullmatch(key))
+        and not intended_key(key)
+        and not re.match(r"nvidia\.com/(ib|cx|sf|vf|mlx)\d", key)
     )
 
 
@@ -32,7 +34,7 @@ def is_whole_gpu(key: str) -> bool:
     return is_gpu_key(key) and not re.search(r"/mig-|\.shared$|_nps\d", key)
 
 
-def meant_key(key: str) -> str | None:
+def intended_key(key: str) -> str | None:
     """The correct key, if `key` is a well-known misspelling."""
     if key in DEFAULT_KEYS.values() or not _MISSPELT.fullmatch(key):
         return None
@@ -41,7 +43,7 @@ def meant_key(key: str) -> str | None:
 
 def parse_resource_key(value: object) -> str:
     key = str(value)
-    if meant := meant_key(key):
+    if meant := intended_key(key):
         raise SpecError(f"`{key}` is not a resource key. Did you mean `{meant}`?")
     if not re.fullmatch(_QUALIFIED, key, re.ASCII):
         raise SpecError(f"`{key}` is not a resource key. Write it like `nvidia.com/gpu`.")

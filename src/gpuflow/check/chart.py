@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Sequence
 
 from .text import printable
-from .usage import GpuUsage, Usage, duration, figures_of
+from .usage import GpuUsage, Usage, describe_gpu_usage, duration
 
 _WIDTH, _HEIGHT = 400, 100
 
@@ -28,7 +28,7 @@ def _figure(index: int, gpu: GpuUsage, seconds: float) -> str:
     shapes += [f'<polyline class="load" points="{_points(run)}"/>' for run in _runs(gpu.load, 100)]
     return (
         f"<figure><figcaption><strong>GPU {index}</strong> {html.escape(printable(gpu.name))}<br>"
-        f"{html.escape(figures_of(gpu))}</figcaption>"
+        f"{html.escape(describe_gpu_usage(gpu))}</figcaption>"
         f'<div class="plot"><div class="axis"><span>100%</span><span>0</span></div>'
         f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" preserveAspectRatio="none" role="img" '
         f'aria-label="Memory and load of GPU {index} over time">{"".join(shapes)}</svg>'

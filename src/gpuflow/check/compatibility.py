@@ -53,7 +53,7 @@ def dotted(capability: int) -> str:
     return f"{capability // 10}.{capability % 10}"
 
 
-def least_mib(memory_gb: float) -> int:
+def min_reported_mib(memory_gb: float) -> int:
     """The least memory reported by a GPU sold with at least `memory_gb`. For 90 GB, that is a 94 GB card."""
     size = next((size for size in _SIZES_GB if size >= memory_gb), memory_gb)
     return int(min(size * _MIN_FRACTION_OF_STANDARD_SIZE, memory_gb * _MIN_FRACTION_OF_ANY_SIZE) * 1024)

@@ -30,4 +30,4 @@ GPU_BUILDS = {
     },
 }
 # Before this release, jaxlib did not compare its plug-in's version with its own.
-FIRST_JAXLIB_THAT_COMPARES = (0, 5, 3)
+FIRST_JAXLIB_WITH_PLUGIN_CHECK = (0, 5, 3)

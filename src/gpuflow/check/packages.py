@@ -72,7 +72,7 @@ GPU_LIBRARIES = {
 _MODULE_OF = {"onnxruntime_gpu": ONNXRUNTIME, "mmcv_full": "mmcv", ONNXRUNTIME: None}
 
 
-def judged_modules(projects: Iterable[str]) -> tuple[str, ...]:
+def checked_modules(projects: Iterable[str]) -> tuple[str, ...]:
     """The modules of these projects whose faults are errors when listed. Companions are in `Expectation.companions`."""
     names = (project.replace("-", "_") for project in projects)
     modules = {_MODULE_OF.get(name, name) for name in names}

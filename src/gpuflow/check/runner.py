@@ -141,12 +141,12 @@ def time_limit(problems: list[Failure]) -> float:
     setting = os.environ.get("GPUFLOW_CHECK_TIMEOUT")
     if not setting:
         return _DEFAULT_SECONDS
-    seconds = seconds_in(setting)
+    seconds = parse_seconds(setting)
     if seconds:
         return min(seconds, _MAX_SECONDS)
     problems.append(Failure("GPUFLOW_CHECK_TIMEOUT", f"`{setting}` is not a number of seconds above 0"))
     return _DEFAULT_SECONDS
 
 
-def seconds_in(value: str) -> float | None:
+def parse_seconds(value: str) -> float | None:
     return float(value) if value.strip().replace(".", "", 1).isdecimal() else None

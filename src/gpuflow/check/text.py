@@ -92,7 +92,7 @@ def after_exception(report: Report, width: int | None = None) -> str:
     return "\n".join(lines)
 
 
-def without_cause(report: Report, line: str) -> str:
+def unknown_cause_line(report: Report, line: str) -> str:
     return printable(f"gpuflow: the task failed{_host(report)}. No known cause matches. Most relevant line: {line}")
 
 
@@ -129,7 +129,7 @@ def outcome(report: Report) -> str:
     if any(error.blame == TASK for error in report.errors):
         blame = "This is a job configuration error, so retrying will not help."
     elif "kubernetes" in report.facts.host.places:
-        blame = leaving_node(report.facts.host.node)
+        blame = avoid_node_advice(report.facts.host.node)
     else:
         blame = "This is a node failure, so another node may work."
     return f"{blame} To run anyway, set GPUFLOW_IGNORE={','.join(error.code for error in report.errors)}"
@@ -149,7 +149,7 @@ def _why_continuing(report: Report) -> str:
     return f"Continuing, because this does not prevent {moment.library} from using the GPU."
 
 
-def leaving_node(name: str) -> str:
+def avoid_node_advice(name: str) -> str:
     """Advice on avoiding a failed node. It is often the emptiest one, so a plain Job's retry is scheduled there."""
     node = f"the node {name}" if name else "the pod's node (see `kubectl get pod -o wide`)"
     return (

@@ -26,11 +26,11 @@ class Usage(NamedTuple):
     note: str = ""  # why the figures are missing, or may include other processes
 
     def summary(self) -> str:
-        figures = [f"GPU {index}: {figures_of(gpu)}" for index, gpu in enumerate(self.gpus)]
+        figures = [f"GPU {index}: {describe_gpu_usage(gpu)}" for index, gpu in enumerate(self.gpus)]
         return "; ".join(filter(None, [duration(self.seconds), *figures, self.note]))
 
 
-def figures_of(gpu: GpuUsage) -> str:
+def describe_gpu_usage(gpu: GpuUsage) -> str:
     peak, total = gpu.peak_mib, gpu.total_mib
     memory = f"peak {gib(peak)} GiB of {gib(total)}" if peak is not None and total else "memory unknown"
     return f"{memory}, " + ("load unknown" if gpu.mean_load is None else f"mean load {gpu.mean_load}%")

@@ -94,7 +94,7 @@ def _without_cause(line: Line | None) -> list[str]:
     if line is None:
         return [f"No known cause. {advice}"]
     quoted = wrapped(f"line {line.number}: {line.text}", output.width(), "  - ", "    ")
-    return ["No known cause. The likeliest line is:", *quoted, advice]
+    return ["No known cause. The most relevant line is:", *quoted, advice]
 
 
 def _explain_file(path: str) -> tuple[Diagnosis, list[str]]:

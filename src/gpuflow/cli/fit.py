@@ -19,7 +19,7 @@ from ..schedulers.common.job import Job, Workers
 from ..schedulers.common.location import SourceFile
 from ..schedulers.common.scheduler import Access
 from ..schedulers.common.verdict import Group, Verdict
-from ..schedulers.registry import SCHEDULERS, of_cluster
+from ..schedulers.registry import SCHEDULERS, scheduler_for_cluster
 from . import output
 from .options import WithSpec, cluster_options, json_option, namespace_option, spec_options, worker_options
 from .spec_flags import site_from, spec_from
@@ -58,7 +58,7 @@ def command(
             ok,
             [{**finding.to_dict(), "workload": verdict.name} for verdict in verdicts for finding in verdict.findings],
             fits_now=False if False in answers else None if None in answers else True,
-            not_judged=[verdict.name for verdict in verdicts if not verdict.is_judged],
+            not_judged=[verdict.name for verdict in verdicts if not verdict.is_evaluated],
             groups=[{**group._asdict(), "workload": verdict.name} for verdict in verdicts for group in verdict.groups],
         )
     else:
@@ -80,7 +80,7 @@ def _verdicts(
         file = SourceFile.read(request_or_file)
         return next(scheduler for scheduler in SCHEDULERS if scheduler.reads(file)).fit_file(file, access)
     site = site_from(flags)
-    spec, scheduler = spec_from(request_or_file, flags, site), of_cluster(site, context)
+    spec, scheduler = spec_from(request_or_file, flags, site), scheduler_for_cluster(site, context)
     plan = make_plan(spec, site, scheduler.workload())
     for warning in plan.warnings:
         output.message("warning", warning)
@@ -90,7 +90,7 @@ def _verdicts(
 def _headline(verdict: Verdict) -> str:
     if not verdict.ok:
         return f"{verdict.name} does not fit."
-    if not verdict.is_judged:
+    if not verdict.is_evaluated:
         return f"{verdict.name}: its GPU request was not judged, so it may not fit."
     return f"{verdict.name} {_HEADLINES[verdict.fits_now]}."
 

@@ -10,7 +10,7 @@ import tomlkit
 from ..check.text import wrapped
 from ..errors import SiteError
 from ..schedulers.common.scheduler import Access
-from ..schedulers.registry import of_cluster
+from ..schedulers.registry import scheduler_for_cluster
 from ..site import Site
 from ..site.loader import load_site
 from ..site.site_file import json_schema
@@ -48,7 +48,7 @@ def detect(name: str, slurm: bool, site: str | None, context: str | None, timeou
     if slurm and context:
         raise click.UsageError("--context is for Kubernetes, so it cannot be used with --slurm. Keep one.")
     chosen = Site("slurm") if slurm else load_site(site) if site else _default_if_slurm()
-    scheduler = of_cluster(chosen, context)
+    scheduler = scheduler_for_cluster(chosen, context)
     fields, notes = scheduler.detect(Access(timeout, context))
     if as_json:
         output.show_result(True, [], name=name, site=fields, notes=notes)

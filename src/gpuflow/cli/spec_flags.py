@@ -13,7 +13,7 @@ from ..plan.hardware import find_hardware
 from ..plan.planner import expectation_here
 from ..site import Site
 from ..site.loader import load_site
-from ..spec import FIELDS, GpuSpec, as_spec, without_alias
+from ..spec import FIELDS, GpuSpec, as_spec, expand_alias
 
 # The headings of `--help`. Flags that are not listed go under "Software".
 _GROUPS = {
@@ -74,4 +74,4 @@ def spec_from(request: str | None, flags: Mapping[str, Any], site: Site) -> GpuS
         if "=" not in assignment:
             raise SpecError(f"`--env {assignment}` has no value. Write it as `--env {assignment}=VALUE`.")
     given["env"] = dict(assignment.split("=", 1) for assignment in given.get("env", ()))
-    return without_alias(as_spec({"request": request, **given}, site), site)
+    return expand_alias(as_spec({"request": request, **given}, site), site)

@@ -61,10 +61,10 @@ def in_container(
         script = python_step.script(expected, source, driver_dir, MOUNT_PATH, _BUNDLE_FILE, missing)
         return [command[0], python_step.FLAGS, script, *command]
     script = shell_step.script(expected, source, driver_dir, MOUNT_PATH, _BUNDLE_FILE, missing)
-    return [*([command[0], "-c"] if starts_itself(command) else shell), script, _NAME, *command]
+    return [*([command[0], "-c"] if can_run_check(command) else shell), script, _NAME, *command]
 
 
-def starts_itself(command: Sequence[Any]) -> bool:
+def can_run_check(command: Sequence[Any]) -> bool:
     """Whether the command's own program can run the check, so that the image needs nothing more."""
     return bool(command) and (is_python(str(command[0])) or os.path.basename(str(command[0])) in _SHELLS)
 

@@ -23,7 +23,7 @@ from ..check.rules.injection import driver_not_injected
 from .bundle import UNPACK, bundle, split_into_chunks
 
 SCRIPT_FILE = "check.sh"
-LEFT_OPEN = f"[{OTHER_PYTHON}-{ACCESS}]"  # a pattern for the statuses that ask for the import hook
+HOOK_STATUSES = f"[{OTHER_PYTHON}-{ACCESS}]"  # a pattern for the statuses that ask for the import hook
 _SET_UP = (
     # As a container's PID 1, the shell never receives a signal for which it has no trap. `exec` resets them.
     "_gf_stop() { (kill $!) 2>/dev/null && wait; exit $1; };",
@@ -35,8 +35,8 @@ _SET_UP = (
 class Dialect(NamedTuple):
     preamble: tuple[str, ...] = ()
     proceed: str = 'exec "$@"'
-    first_look: str = "CHECK"  # a template in which CHECK is replaced by the initial check
-    before_following: str = ""
+    initial_check: str = "CHECK"  # a template in which CHECK is replaced by the initial check
+    before_hook: str = ""
 
 
 # HTCondor jobs have no PATH, which Python needs to find its prefix. The sleep is there because the starter hides
@@ -138,10 +138,10 @@ def _run_bundle(dialect: Dialect) -> Iterator[str]:
 def _run_check(dialect: Dialect, failure: str, *other_statuses: str) -> Iterator[str]:
     """Run `_gf_check` as a child, so that the command still starts if it crashes. Traps run only during `wait`."""
     check = f'_gf_check {PRESTEP_FLAG} -- "$@" </dev/null >/dev/null & _gf_s=0; wait $! || _gf_s=$?;'
-    yield dialect.first_look.replace("CHECK", check)
+    yield dialect.initial_check.replace("CHECK", check)
     yield f"case ${{_gf_s-}} in 0) ;; {EXIT_NODE_FAULT}|{EXIT_TASK_FAULT}) exit ${{_gf_s-}};;"
     follow = f"_gf_check {FOLLOW_FLAG} ${{_gf_s-}} </dev/null {FOLLOW_DESCRIPTOR}>&1 >/dev/null"
-    yield f'{LEFT_OPEN}) {dialect.before_following}eval "`{follow}`" || :;;'
+    yield f'{HOOK_STATUSES}) {dialect.before_hook}eval "`{follow}`" || :;;'
     yield from other_statuses
     yield f"*) {_warn_unchecked(failure)}; esac;"
 

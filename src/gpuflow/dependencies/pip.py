@@ -56,7 +56,7 @@ def pinned_version(specifier: str) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def marker_holds(marker: str, arch: str, python: str, platform: str = "linux") -> bool:
+def marker_matches(marker: str, arch: str, python: str, platform: str = "linux") -> bool:
     full = python if python.count(".") > 1 else f"{python}.99"  # an installer takes the newest patch
     target = {
         "sys_platform": platform,

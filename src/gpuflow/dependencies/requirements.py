@@ -149,7 +149,7 @@ def _parse(text: str) -> Line:
     if re.match(r"[^@:/]*\$\{", wanted):  # only the installer knows the variable's value
         return Line(text, location=wanted)
     line = _parse_url_or_path(wanted) if _URL.match(wanted) or _PATH.match(wanted) else _parse_named(wanted)
-    pip.marker_holds(line.marker, "x86_64", "3.12")  # some comparisons fail only when they are evaluated
+    pip.marker_matches(line.marker, "x86_64", "3.12")  # some comparisons fail only when they are evaluated
     return line._replace(
         text=re.sub(r"\s+--hash[= ]\s*\S+", "", text),
         hashes=hashes,

@@ -38,5 +38,5 @@ def explain_failure(error: BaseException, report: Report, cards: Sequence[Card])
             print_in_task(text.after_exception(report))
             return report
         if line and line.is_about_gpus:  # stay silent about exceptions that are unrelated to GPUs
-            print_in_task(text.without_cause(report, line.text))
+            print_in_task(text.unknown_cause_line(report, line.text))
     return None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from ..check import Finding
-from ..check.usage import figures_of, gib
+from ..check.usage import describe_gpu_usage, gib
 from ..usage.cards import Card
 from .signature import Reading
 
@@ -81,7 +81,7 @@ def with_samples(causes: Sequence[Finding], cards: Sequence[Card], needed: int) 
     if found is None or not cards:
         return list(causes)
     # Judge by memory use alone, because in a container NVML may not list the processes of other containers.
-    occupied = [card for card in cards if not card.may_be_jobs_own and _share_before(card) > _NEIGHBOURS_SHARE]
+    occupied = [card for card in cards if not card.may_belong_to_job and _share_before(card) > _NEIGHBOURS_SHARE]
     idle = [card for card in cards if card.is_idle]
     # The fullest GPU is the likeliest to have run out. On a shared machine, the others may belong to other jobs.
     fullest = max(cards, key=lambda card: card.peak_mib or 0)
@@ -92,7 +92,7 @@ def with_samples(causes: Sequence[Finding], cards: Sequence[Card], needed: int) 
         fix, evidence = ONE_GPU_FIX, f"only {fullest.label} was used, of the task's {len(cards)} GPUs"
         causes = [cause for cause in causes if cause.code != _OCCUPIED]
     else:
-        fix, evidence = found.fix, f"{fullest.label}: {figures_of(fullest.usage())}"
+        fix, evidence = found.fix, f"{fullest.label}: {describe_gpu_usage(fullest.usage())}"
     refined = found._replace(fix=fix, evidence=(*found.evidence, evidence))
     return [refined if cause is found else cause for cause in causes]
 

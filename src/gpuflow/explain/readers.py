@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from ..catalog.resource_keys import meant_key
+from ..catalog.resource_keys import intended_key
 from ..check.compatibility import GPU_TOO_NEW, GPU_TOO_OLD, support
 from .signature import Reading
 
@@ -47,7 +47,7 @@ def read_unsupported_capability(text: str) -> tuple[str, ...] | None:
 def read_resource(text: str) -> tuple[str, ...] | None:
     """The scheduler also reports "Insufficient" for a resource name that no node has."""
     key = re.match(r"Insufficient([\w.]{1,30}/[\w-]{1,60})", text)
-    if key and meant_key(key[1]):
+    if key and intended_key(key[1]):
         return ("invalid-resource-name",)
     if re.search(r"/mig-|\.shared", text[:40]):
         return ("resource-name-mismatch", "gpus-busy", "device-plugin-not-running", "more-gpus-than-any-node")

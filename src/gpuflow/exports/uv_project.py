@@ -10,7 +10,7 @@ from typing import Any
 
 import tomlkit
 
-from ..catalog.packages import BUILT_WITH_TORCH, PACKAGES
+from ..catalog.packages import PACKAGES, SOURCE_ONLY
 from ..catalog.torch_index import torch_index_name
 from ..dependencies.requirements import Line, parse_line
 from ..errors import PlanError
@@ -85,7 +85,7 @@ def _requires_python(environment: Environment) -> str:
 def _for_each_platform(line: Line, on_target: str, elsewhere: str) -> Iterator[str]:
     plain_head = re.sub(_PLAIN, "", line.head)
     is_gpu_build = line.name.startswith("torch") and re.fullmatch(r"cu\d+|rocm[\d.]+|xpu|cpu", local_version(line))
-    is_for_gpus = need_of(line) or line.name in (*PACKAGES, *BUILT_WITH_TORCH)
+    is_for_gpus = need_of(line) or line.name in (*PACKAGES, *SOURCE_ONLY)
     if not (is_gpu_build or is_for_gpus or plain_head != line.head) or "sys_platform" in line.marker:
         yield line.text
         return

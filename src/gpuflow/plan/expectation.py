@@ -11,7 +11,7 @@ from ..catalog.platforms import GKE_PRESETS
 from ..catalog.resource_keys import is_whole_gpu, vendor_of
 from ..check.expectation import STOPPING_MODES, Expectation, Model
 from ..check.facts import COMPANIONS
-from ..check.packages import judged_modules
+from ..check.packages import checked_modules
 from ..dependencies.requirements import project_name, requirement
 from ..formats.quantity import parse_quantity
 from ..site import Site
@@ -75,7 +75,7 @@ def _requirements(packages: Mapping[str, str]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=64)
 def _judged_modules(lines: tuple[str, ...]) -> tuple[str, ...]:
-    return judged_modules(map(project_name, lines))
+    return checked_modules(map(project_name, lines))
 
 
 def _is_partial(spec: GpuSpec, workload: Workload, key: str) -> bool:

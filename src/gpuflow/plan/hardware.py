@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..catalog import GpuModel, capability_number, driver_cuda, models_named
-from ..catalog.gpus import ARM_ONLY, USUAL_GPUS
+from ..catalog.gpus import ARM_ONLY, DEFAULT_GPUS
 from ..check.compatibility import dotted
 from ..errors import PlanError
 from ..site import Site
@@ -52,7 +52,7 @@ def find_hardware(spec: GpuSpec, site: Site) -> Hardware:
     elif offered:
         gpus, named_by = offered, "site"
     else:
-        gpus, named_by = (*site.models, *USUAL_GPUS), "catalog"
+        gpus, named_by = (*site.models, *DEFAULT_GPUS), "catalog"
     fitting = tuple(gpu for gpu in gpus if gpu.vendor == vendor and _meets_minimums(gpu, spec, named_by != "catalog"))
     if not fitting and (named_by != "catalog" or vendor != "intel"):
         among = {

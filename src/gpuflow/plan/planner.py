@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..catalog import GpuModel
 from ..check.expectation import Expectation
-from ..check.packages import judged_modules
+from ..check.packages import checked_modules
 from ..credentials import without_credentials
 from ..dependencies.requirements import project_name, requirement
 from ..errors import PlanError
@@ -88,5 +88,5 @@ def expectation_here(spec: GpuSpec, site: Site) -> Expectation:
         listed = [requirement(*entry) for entry in (*spec.packages.items(), *spec.conda.items())]
         lines = (*listed, *(spec.requirements.lines if spec.requirements else ()))
         framework, is_named = task_framework(spec, lines)
-        packages = judged_modules(map(project_name, lines))
+        packages = checked_modules(map(project_name, lines))
         return expectation._replace(cuda=spec.cuda, packages=packages, framework=framework, names_framework=is_named)

@@ -18,14 +18,14 @@ def targets() -> dict[str, tuple[Scheduler, Target]]:
     }
 
 
-def of_site(site: Site) -> Scheduler:
+def scheduler_for_site(site: Site) -> Scheduler:
     return SLURM if site.preset == "slurm" else KUBERNETES
 
 
-def of_cluster(site: Site, context: str | None) -> Scheduler:
+def scheduler_for_cluster(site: Site, context: str | None) -> Scheduler:
     """The scheduler that a command should query: chosen by the context, the site, or else this machine's setup."""
     if context:
         return KUBERNETES
     if site.preset != "generic":
-        return of_site(site)
+        return scheduler_for_site(site)
     return next((scheduler for scheduler in reversed(SCHEDULERS) if scheduler.is_configured()), KUBERNETES)

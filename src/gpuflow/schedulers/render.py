@@ -14,7 +14,7 @@ from ..plan import make_plan
 from ..plan.notes import not_ignored
 from ..site import Site
 from ..site.loader import load_site
-from ..spec import SpecLike, as_spec, without_alias
+from ..spec import SpecLike, as_spec, expand_alias
 from .common.job import Job, Workers, caveats
 from .common.scheduler import Scheduler
 from .common.settings import unsupported_setting_warnings
@@ -75,7 +75,7 @@ def render_with_warnings(
     target = one_of("target", target, targets())
     scheduler, kind = targets()[target]
     site = load_site(site)
-    spec = without_alias(as_spec(spec, site), site)
+    spec = expand_alias(as_spec(spec, site), site)
     plan = make_plan(spec, site, scheduler.workload())
     job = Job(
         spec=spec,

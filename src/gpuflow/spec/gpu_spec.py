@@ -192,7 +192,7 @@ def as_spec(value: SpecLike, site: Site | None = None) -> GpuSpec:
     return _from_mapping(given, (lambda: site.models) if site else site_models)
 
 
-def without_alias(spec: GpuSpec, site: Site) -> GpuSpec:
+def expand_alias(spec: GpuSpec, site: Site) -> GpuSpec:
     """Expand the spec's alias into the request that the site defines. Fields that the spec sets take precedence."""
     if spec.alias is None:
         return spec

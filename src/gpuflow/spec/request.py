@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ..catalog import VENDORS, ExtraModels, find_models, model_name
-from ..catalog.gpus import GPUS, USUAL_GPUS
+from ..catalog.gpus import DEFAULT_GPUS, GPUS
 from ..catalog.resource_keys import parse_resource_key
 from ..errors import SpecError, require_match
 from ..site.site import ALIAS_NAME
@@ -143,7 +143,7 @@ def _models_with_size(
 ) -> tuple[str, ...]:
     """The models with exactly this memory size, among the named models or, if none is named, all of the vendor's."""
     named = [model for name in names for model in find_models(name, extra_models)]
-    pool = named or [model for model in USUAL_GPUS if model.vendor == (vendor or "nvidia")]
+    pool = named or [model for model in DEFAULT_GPUS if model.vendor == (vendor or "nvidia")]
     found = tuple(model.name for model in pool if model.memory_gb == size or (named and model.memory_gb is None))
     if not found:
         sizes = sorted({model.memory_gb for model in named if model.memory_gb})

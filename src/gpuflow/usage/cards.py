@@ -39,11 +39,11 @@ class Card(NamedTuple):
     gpu: Gpu
     before: GpuHealth  # at the time of the check
     sampled: CardSamples
-    may_be_jobs_own: bool  # a process that was using the GPU before the body may belong to this job
+    may_belong_to_job: bool  # a process that was using the GPU before the body may belong to this job
 
     @property
     def is_used_by_other_job(self) -> bool:
-        return bool(self.before.has_processes) and not self.may_be_jobs_own
+        return bool(self.before.has_processes) and not self.may_belong_to_job
 
     @property
     def label(self) -> str:
@@ -97,14 +97,14 @@ class Card(NamedTuple):
 def cards_of(first: Report, samples: list[CardSamples]) -> list[Card]:
     view = View(first.facts, first.expectation)
     health = {card.uuid: card for card in view.nvidia.health}
-    may_be_jobs_own = bool(view.nvidia.is_open_in_job or view.has_peers)
+    may_belong_to_job = bool(view.nvidia.is_open_in_job or view.has_peers)
     return [
         Card(
             number=number,
             gpu=gpu,
             before=health.get(gpu.uuid, GpuHealth()),
             sampled=sampled,
-            may_be_jobs_own=may_be_jobs_own,
+            may_belong_to_job=may_belong_to_job,
         )
         for number, (gpu, sampled) in enumerate(zip(gpus_to_watch(first), samples, strict=False))
     ]

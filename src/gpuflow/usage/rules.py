@@ -10,7 +10,7 @@ from ..check.cause import AT_FRAMEWORK_IMPORT, AT_GPU_IMPORT, NODE, WARNING, Fau
 from ..check.expectation import STOPPING_MODES
 from ..check.rules import CAUSES as CHECK_CAUSES
 from ..check.rules.health import gpu_hardware_fault
-from ..check.usage import THROTTLED, UNUSED, duration, figures_of
+from ..check.usage import THROTTLED, UNUSED, describe_gpu_usage, duration
 from .cards import Card
 
 # Faults that prevent a framework from using a GPU that is present.
@@ -46,7 +46,7 @@ def gpu_unused(run: Run) -> Fault | None:
     numbers = ", ".join(str(card.number) for card in idle)
     names = f"GPU {numbers}" if len(idle) == 1 else f"GPUs {numbers}"
     message = f"The task ran for {duration(run.seconds)} and did not use {names}."
-    evidence = [f"{card.label}: {figures_of(card.usage())}" for card in idle]
+    evidence = [f"{card.label}: {describe_gpu_usage(card.usage())}" for card in idle]
     if used:
         hint = (
             f"It used {used} of {plural(len(run.cards), 'GPU')}. Request only that many, or start one process per GPU, "

@@ -12,7 +12,7 @@ from ..check.cause import WARNING, Fault, Finding
 from ..check.probes.host import first_number
 from ..check.rules import CHECK_INCOMPLETE
 from ..check.rules.view import View
-from ..check.runner import UNUSED_AFTER_VARIABLE, ignored_codes, seconds_in
+from ..check.runner import UNUSED_AFTER_VARIABLE, ignored_codes, parse_seconds
 from ..check.usage import Usage
 from . import node_faults, rules
 from .cards import Card, cards_of, gpus_to_watch, why_not_sampled
@@ -31,8 +31,9 @@ class Outcome(NamedTuple):
 
 
 class Watch:
-    def __init__(self, first: Report, look_seconds: float = 0.0) -> None:
-        self._reprobe_seconds = max(_REPROBE_SECONDS, look_seconds)  # on a large node, a healthy `cuInit` takes seconds
+    def __init__(self, first: Report, probe_seconds: float = 0.0) -> None:
+        # On a large node, a healthy `cuInit` takes seconds.
+        self._reprobe_seconds = max(_REPROBE_SECONDS, probe_seconds)
         self._first, self._environment = first, dict(os.environ)
         self._pid, self._started = os.getpid(), time.monotonic()
         self._ignore = ignored_codes()
@@ -43,7 +44,7 @@ class Watch:
 
     def _start(self) -> None:
         view, gpus = View(self._first.facts, self._first.expectation), gpus_to_watch(self._first)
-        is_follower = view.has_peers and first_number(_LOCAL_RANK) and not view.has_own_share
+        is_follower = view.has_peers and first_number(_LOCAL_RANK) and not view.is_masked_to_rank_share
         self._has_gpus = bool(gpus)
         self._why_not_sampled = (
             "the node's first rank reports for all ranks" if is_follower else why_not_sampled(self._first)
@@ -80,7 +81,7 @@ class Watch:
 
     def _warnings(self, latest: Report, cards: list[Card], seconds: float) -> list[Finding]:
         given = self._environment.get(UNUSED_AFTER_VARIABLE)
-        after = seconds_in(given) if given else _UNUSED_AFTER_SECONDS
+        after = parse_seconds(given) if given else _UNUSED_AFTER_SECONDS
         run = rules.Run(
             report=latest, cards=cards, seconds=seconds, unused_after=_UNUSED_AFTER_SECONDS if after is None else after
         )

@@ -50,7 +50,7 @@ def plan_with_image(
             workload = workload.with_pod(_containers_of(pod_spec), template.primary_container_name)
         task = plan_task(name, gpu, site, workload)
         _require_agreement(task, resources)
-        task.warn_of_plan()
+        task.issue_plan_warnings()
         image = image if task.error else image_for(task, image, runs_flyte=runs_flyte)
     except GpuflowError as error:
         if not in_flyte_task():
@@ -144,7 +144,7 @@ def overridden(planned: Planned, spec: SpecLike, resources: flyte.Resources | No
     needed = task.plan.environment
     if task.spec.count != 0 and not task.error and _contents(needed) != _contents(built):
         task = _in_built_image(task, before, built)
-    task.warn_of_plan(skipped_codes=["packages-changed"])
+    task.issue_plan_warnings(skipped_codes=["packages-changed"])
     return Planned(task, built, is_overridden=True)
 
 

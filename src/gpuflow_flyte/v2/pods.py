@@ -44,7 +44,7 @@ def place(template: Any, task: Any, context: Any) -> None:
     has_shm = template.extended_resources.HasField("shared_memory")  # the backend mounts it, with the spec's size
     if has_shm:
         placement = dataclasses.replace(placement, shm=None)
-    if fields := planned.accelerator_beside(pod["spec"]):
+    if fields := planned.accelerator_for_pod(pod["spec"]):
         template.extended_resources.gpu_accelerator.CopyFrom(tasks_pb2.GPUAccelerator(**fields))
     pod = planned.place(pod, primary, placement, adds_shm=not (has_shm or template_name), may_inherit_shm=True)
     if isinstance(task, GpuContainerTask) and plan.has_check:

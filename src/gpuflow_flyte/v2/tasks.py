@@ -55,7 +55,7 @@ def with_plan(task: Any, planned: planning.Planned) -> Any:
             f"`{task.name}` has the task type `{task.task_type}`, whose backend would drop the pod's GPU. Use "
             "`flyte.TaskEnvironment`, and request the GPU as that plug-in documents."
         )
-    planned.task.warn_of_process_count(task.plugin_config)
+    planned.task.warn_about_process_count(task.plugin_config)
     task = _copy_as(_gpu_class(task.__class__), task)
     task.planned = planned
     return task

@@ -6,13 +6,13 @@ import pytest
 
 from gpuflow import GpuSpec, PlanError, Site, resolve
 from gpuflow.catalog.drivers import TOOLKIT_DRIVERS
-from gpuflow.catalog.gpus import ARM_ONLY, USUAL_GPUS
+from gpuflow.catalog.gpus import ARM_ONLY, DEFAULT_GPUS
 from gpuflow.catalog.torch import RELEASES, ROCM_TARGETS
 from tests.support.marks import slow_except
 
 BRANCHES = sorted({440, *(int(driver.split(".")[0]) for driver in TOOLKIT_DRIVERS.values())})
 FIRST_BRANCH = {"11": 450, "12": 525, "13": 580}
-ONE_OF_EACH_CHIP = {gpu.capability or gpu.gfx: gpu for gpu in reversed(USUAL_GPUS)}.values()
+ONE_OF_EACH_CHIP = {gpu.capability or gpu.gfx: gpu for gpu in reversed(DEFAULT_GPUS)}.values()
 
 
 def runs(release, wheel, gpu, branch):

@@ -3,9 +3,9 @@
 import pytest
 
 from gpuflow import ConflictError, GpuSpec, PlanError, Site, SpecError, resolve
-from gpuflow.catalog.platforms import KUBERNETES_PRESETS
 from gpuflow.schedulers.kubernetes.pod import apply_placement
 from tests.support.clusters import TYPE, selects
+from tests.support.presets import KUBERNETES_PRESETS
 
 PRODUCT, BY_HAND, GKE = "nvidia.com/gpu.product", "k8s.amazonaws.com/accelerator", "cloud.google.com/gke-accelerator"
 SKU = "karpenter.azure.com/sku-gpu-name"

@@ -175,7 +175,7 @@ def test_what_gpuflow_renders_is_clean(target, site, cli):
         ("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "1,000,000 values"),
         ("kind:\u00a0Pod\nspec: {}", "no-break spaces"),
         ("```yaml\nkind: Pod\n```", "Markdown fence"),
-        ("a: &a [*a]", "no finished anchor"),
+        ("a: &a [*a]", "must come after the end of its anchor's value"),
         ("#" * (65 << 20), "larger than 64 MiB"),
         ("\0\1\2", "not valid YAML"),
     ],

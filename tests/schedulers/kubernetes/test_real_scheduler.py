@@ -9,12 +9,12 @@ import pytest
 from ruamel.yaml import YAML
 
 from gpuflow import GpuSpec, Site, render, resolve
-from gpuflow.catalog.platforms import KUBERNETES_PRESETS
 from gpuflow.schedulers.kubernetes.pod import apply_placement
 from tests.support import skips
 from tests.support.arguments import AWKWARD
 from tests.support.clusters import REQUESTS, add_mixed_nodes
 from tests.support.metaflow import ApiServer, Flows, argo_pod
+from tests.support.presets import KUBERNETES_PRESETS
 from tests.support.s3 import serve_s3
 from tests.testbed.cluster import PODS
 from tests.testbed.sandbox import wait_until

@@ -163,7 +163,7 @@ def test_a_bad_mask_stops_the_import_of_a_gpu_library_unless_the_job_repairs_it(
     spec = GpuSpec(env={"CUDA_VISIBLE_DEVICES": ""})
     job = slurm.submit(script(spec, ["sh", "-c", f"{repair}; python3 -c 'import cupy'"]))
     assert outcome(slurm, job)[1:] == (f"{status}:0", 0)
-    assert slurm.log(job).count("Left for the import") == 1
+    assert slurm.log(job).count("Deferred until a GPU library is imported") == 1
     assert ("error[visible-devices-wrong]" in slurm.log(job)) == bool(status)
 
 

@@ -97,8 +97,8 @@ def test_an_image_needs_a_runtime():
     ("spec", "more", "warning"),
     [
         (GpuSpec(shm="8Gi", runtime_class="nvidia"), {}, "cannot express the runtime class `nvidia`, or a /dev/shm"),
-        (1, {"site": "gke"}, "what the preset `gke` says"),
-        (1, {"workers": 2}, "Write `torchrun` in place of `python`"),
+        (1, {"site": "gke"}, "the settings of the preset `gke`"),
+        (1, {"workers": 2}, "Use `torchrun` instead of `python`"),
     ],
 )
 def test_what_slurm_cannot_express_is_said_below_the_first_line(spec, more, warning):

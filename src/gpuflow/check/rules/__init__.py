@@ -111,7 +111,9 @@ def judge(facts: Facts, expected: Expectation, mode: str) -> Verdict:
     def run_chain(chain: Sequence[Cause]) -> None:
         try:
             view = View(facts, expected)
-            for finding, stops in _findings(chain, view) if chain is not _DEVICE_CHAIN or view.saw_devices else ():
+            for finding, stops in (
+                _findings(chain, view) if chain is not _DEVICE_CHAIN or view.device_probe_finished else ()
+            ):
                 if finding.severity != ERROR or (has_host_facts and stops_now(stops, view, mode)):
                     findings.append(finding)
                 else:
@@ -152,7 +154,7 @@ def not_checked(facts: Facts, expected: Expectation) -> tuple[str, ...]:
     gaps: list[str] = []
     if facts.target:
         gaps += _not_checked_for_target(view)
-    elif not view.saw_devices:
+    elif not view.device_probe_finished:
         gaps.append("the GPUs")
     elif expected.vendor != "nvidia":
         is_memory_unknown = (expected.min_memory_gb or expected.models) and not all(gpu.memory_mib for gpu in view.gpus)

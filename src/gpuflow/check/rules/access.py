@@ -71,7 +71,9 @@ def visible_devices_wrong(view: View) -> Fault | None:
     if not view.masks or len(unmasked) <= len(view.gpus) or len(view.gpus) >= view.expected.needed:
         return None
     mask = view.masks[-1]
-    if view.gpus and (view.has_own_share or view.expected.partial or view.env[mask].count(",") < len(view.gpus)):
+    if view.gpus and (
+        view.is_masked_to_rank_share or view.expected.partial or view.env[mask].count(",") < len(view.gpus)
+    ):
         return None  # every entry names a real GPU, or the task is expected to see fewer
     if view.env[mask] and view.env[mask] == view.env.get("_CONDOR_AssignedGPUs"):
         return None  # HTCondor set this mask

@@ -27,7 +27,7 @@ def several_mig_slices(view: View) -> Fault | None:
 
 
 def _has_too_few(view: View) -> bool:
-    return 0 < len(view.gpus) < view.expected.needed and not view.has_own_share
+    return 0 < len(view.gpus) < view.expected.needed and not view.is_masked_to_rank_share
 
 
 def _assigned_devices(view: View) -> list[str]:

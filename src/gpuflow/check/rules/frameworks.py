@@ -7,7 +7,7 @@ import re
 from ..cause import AT_FRAMEWORK_IMPORT, ERROR, NEVER, WARNING, Fault, cause
 from ..compatibility import numbers
 from ..facts import COMPANIONS, Framework
-from ..gpu_builds import FIRST_JAXLIB_THAT_COMPARES
+from ..gpu_builds import FIRST_JAXLIB_WITH_PLUGIN_CHECK
 from .view import BACKENDS, VENDOR_NAMES, View
 
 REBUILD = "Run once with `--force-rebuild-environments` if the step's cached environment may be stale."
@@ -159,7 +159,7 @@ def _jax_plugin_mismatch(view: View) -> list[Fault]:
         absent = next((name for name in (plugin, runtime) if name not in jax.parts), None)
         if absent:
             message = f"{absent} is not installed, but JAX needs both packages of its plug-in."
-        elif numbers(jax.parts[plugin]) != numbers(jaxlib) >= FIRST_JAXLIB_THAT_COMPARES:
+        elif numbers(jax.parts[plugin]) != numbers(jaxlib) >= FIRST_JAXLIB_WITH_PLUGIN_CHECK:
             message = f"{plugin} is {jax.parts[plugin]}, but jaxlib is {jaxlib}, so JAX does not use the plug-in."
         else:
             return []  # one working plug-in is enough

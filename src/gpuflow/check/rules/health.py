@@ -62,7 +62,9 @@ def gpu_hardware_fault(view: View) -> Fault | None:
     if not lost:
         return None
     # Lost GPUs explain a shortage only if the task would have had enough with them.
-    explains_shortage = len(view.gpus) < view.expected.needed <= len(view.gpus) + lost and not view.has_own_share
+    explains_shortage = (
+        len(view.gpus) < view.expected.needed <= len(view.gpus) + lost and not view.is_masked_to_rank_share
+    )
     evidence = [f"NVML returns GPU_IS_LOST for {lost} of {plural(len(view.nvidia.health), 'GPU')}"]
     severity = ERROR if explains_shortage and not (view.gpus and view.expected.partial) else WARNING
     stops = view.stops_for_mask if view.unmasked else AT_START

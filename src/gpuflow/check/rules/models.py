@@ -6,7 +6,7 @@ from typing import Callable
 
 from .. import device_names
 from ..cause import AT_GPU_IMPORT, NODE, WARNING, Fault, cause
-from ..compatibility import dotted, least_mib
+from ..compatibility import dotted, min_reported_mib
 from ..expectation import Model
 from ..facts import Gpu
 from .view import View
@@ -26,7 +26,7 @@ def _has_memory(view: View, gpu: Gpu, memory_gb: float | None) -> bool:
     if view.expected.partial or not memory_gb or not gpu.memory_mib:
         return True
     dies = 2 if any(model.family in _TWO_DIES and model.gfx == gpu.gfx for model in view.expected.models) else 1
-    return gpu.memory_mib * dies >= least_mib(memory_gb) or device_names.slice_size_gb(gpu.name) >= memory_gb
+    return gpu.memory_mib * dies >= min_reported_mib(memory_gb) or device_names.slice_size_gb(gpu.name) >= memory_gb
 
 
 def _matches_name(gpu: Gpu, model: Model) -> bool:

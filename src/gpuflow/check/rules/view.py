@@ -58,7 +58,7 @@ class View:
     # Devices
 
     @property
-    def saw_devices(self) -> bool:
+    def device_probe_finished(self) -> bool:
         """Whether a probe got far enough to say how many GPUs there are, even if that is none."""
         if self.expected.vendor == "nvidia":
             return self.facts.nvidia is not None and self.nvidia.stopped_in in (None, "nvmlInit")
@@ -147,7 +147,7 @@ class View:
         return host.local_ranks > 1 if host.local_ranks else host.rank is not None
 
     @property
-    def has_own_share(self) -> bool:
+    def is_masked_to_rank_share(self) -> bool:
         """Whether this is one of several ranks that each see only their share of a node with enough GPUs."""
         host = self.facts.host
         is_slurm_task = host.rank is not None and any(map(self.env.get, ("SLURM_GPUS_ON_NODE", "SLURM_STEP_GPUS")))

@@ -136,7 +136,7 @@ def _sources(line: Line, uv: Mapping[str, Any], extras: Sequence[str]) -> list[M
 
 
 def _arches(source: Mapping[str, Any]) -> list[str]:
-    return [arch for arch in ARCHES if pip.marker_holds(source.get("marker", ""), arch, "3.12")]
+    return [arch for arch in ARCHES if pip.marker_matches(source.get("marker", ""), arch, "3.12")]
 
 
 def _index_of(path: str, source: Mapping[str, Any], uv: Mapping[str, Any]) -> Mapping[str, Any]:

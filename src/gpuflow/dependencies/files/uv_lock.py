@@ -121,7 +121,7 @@ def _targets_by_package(
             lambda match: "os_name != ''" if (match[2] in chosen) == (match[1] == "=") else "os_name == ''",
             marker,
         )
-        return frozenset(target for target in everywhere if pip.marker_holds(plain, target[1], target[2], target[0]))
+        return frozenset(target for target in everywhere if pip.marker_matches(plain, target[1], target[2], target[0]))
 
     reached: dict[tuple[int, str | None], set[tuple[str, str, str]]] = {}
     pending = [(root, extra, everywhere) for extra in (None, *extras)]

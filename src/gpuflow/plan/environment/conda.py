@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...catalog import Build
-from ...catalog.packages import MAKE_PTX
+from ...catalog.packages import GENERATE_PTX
 from ...check.compatibility import driver_runs, numbers
 from ...check.packages import gpu_libraries
 from ...dependencies.conda import allows, as_series, has_conda_forge, is_range, split_build
@@ -98,7 +98,7 @@ def choose(
 def _newest_for_ptx(packages: dict[str, str], cuda: str, hardware: Hardware) -> str | None:
     """The driver's CUDA version, if a package compiles PTX at run time and would get a toolkit newer than that."""
     driver = hardware.driver_cuda
-    if not driver or set(MAKE_PTX).isdisjoint(map(project_name, packages)) or numbers(cuda)[0] != driver[0]:
+    if not driver or set(GENERATE_PTX).isdisjoint(map(project_name, packages)) or numbers(cuda)[0] != driver[0]:
         return None
     toolkit = cuda if "." in cuda else toolkits.newest_of(driver[0])
     return None if driver_runs(driver, numbers(toolkit), via_ptx=True) else f"{driver[0]}.{driver[1]}"
@@ -106,9 +106,9 @@ def _newest_for_ptx(packages: dict[str, str], cuda: str, hardware: Hardware) -> 
 
 def _cap_toolkit_at_driver(packages: dict[str, str], cuda: str, newest: str, notes: Notes) -> str | None:
     """Lower the toolkit pins in `packages` to `newest` and return it, or None if other packages may need their CUDA."""
-    ptx_package = next(name for name in map(project_name, packages) if name in MAKE_PTX)
+    ptx_package = next(name for name in map(project_name, packages) if name in GENERATE_PTX)
     why = f"{ptx_package} compiles PTX at run time, and the site's driver accepts PTX only up to CUDA {newest}"
-    others = {*map(project_name, packages)} - {*MAKE_PTX, *CONDA_TOOLKITS}
+    others = {*map(project_name, packages)} - {*GENERATE_PTX, *CONDA_TOOLKITS}
     if gpu_libraries(others) or any(name.startswith(("cuda", "cudnn", "libcu", "nccl")) for name in others):
         notes.warn("package-mismatch", f'{why}. Choose builds for that version, and set `cuda="{newest}"`.')
         return None

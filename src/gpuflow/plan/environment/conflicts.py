@@ -12,7 +12,7 @@ from functools import lru_cache
 from ...catalog.packages import BORROWED_LIBRARIES, FIRST_TORCH_WITH_CUDNN_9, PACKAGES, TENSORFLOW_WITHOUT_RUNPATH
 from ...catalog.torch_index import PROJECTS, torch_index_name
 from ...check.compatibility import numbers
-from ...check.gpu_builds import FIRST_JAXLIB_THAT_COMPARES
+from ...check.gpu_builds import FIRST_JAXLIB_WITH_PLUGIN_CHECK
 from ...dependencies import pip
 from ...dependencies.requirements import Line, Requirements, parse_line, requirement
 from ...spec import GpuSpec
@@ -52,8 +52,9 @@ def library_conflict(line: Line, torch: str, cuda: int) -> str | None:
             (numbers(first), major == cuda, major, cudnn)
             for major, by_version in builds.items()
             for first, cudnn in by_version.items()
+            # For packages in PACKAGES, the planner has already matched the CUDA version.
             if pip.reaches(line.specifier, first) and (major == cuda or line.name not in PACKAGES)
-        ),  # for packages in PACKAGES, the planner has already matched the CUDA version
+        ),
         default=None,
     )
     if newest is None or line.location:
@@ -99,7 +100,7 @@ def _may_differ(jaxlib: Line, plugin: Line, jax: Line | None) -> bool:
     if not plugin.pinned:
         return not plugin.specifier or not pip.allows(plugin.specifier, jaxlib.pinned)
     # Some old releases of JAX used the previous release of jaxlib.
-    matches_jax = jax and plugin.pinned == jax.pinned and numbers(jaxlib.pinned) < FIRST_JAXLIB_THAT_COMPARES
+    matches_jax = jax and plugin.pinned == jax.pinned and numbers(jaxlib.pinned) < FIRST_JAXLIB_WITH_PLUGIN_CHECK
     return numbers(plugin.pinned) != numbers(jaxlib.pinned) and not matches_jax
 
 

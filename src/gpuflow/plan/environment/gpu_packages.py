@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...catalog import Build
-from ...catalog.packages import LEAST_CAPABILITY, ON_PYTORCH_INDEXES, PACKAGES
+from ...catalog.packages import MIN_CAPABILITY, ON_PYTORCH_INDEXES, PACKAGES
 from ...catalog.records import PackageRow
 from ...check.compatibility import OLDEST_DRIVER, dotted, driver_runs, numbers
 from ...dependencies.requirements import entry, parse_line, requirement
@@ -41,7 +41,7 @@ def needs_of(spec: GpuSpec, options: Sequence[str], hardware: Hardware, notes: N
 
 def _on_hardware(need: Need, hardware: Hardware, is_lock: bool) -> Need:
     named = hardware.gpus if hardware.named_by != "catalog" else ()
-    min_sm = LEAST_CAPABILITY.get(need.line.name, 0)
+    min_sm = MIN_CAPABILITY.get(need.line.name, 0)
     too_old = [gpu for gpu in named if gpu.sm and gpu.sm < min_sm]
     if too_old and (hardware.named_by == "spec" or len(too_old) == len(named)):
         raise PlanError(

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from ...catalog.packages import (
     BUILT_ON_TORCH,
-    BUILT_WITH_TORCH,
     COMPILED_AT_RUN_TIME,
     ON_PYTORCH_INDEXES,
     PACKAGES,
     REQUIRE_TORCH,
+    SOURCE_ONLY,
 )
 from ...catalog.records import PackageRow
 from ...check.facts import COMPANIONS
@@ -25,7 +25,7 @@ _CUDA = re.compile(r"(?:(?<![a-z])cu|(?<![a-z])cuda)(1\d)\d?(?!\d)")
 _TORCH = re.compile(r"pt([12])(\d\d?)(?!\d)|torch(\d)\.(\d+)")
 _ALWAYS_PLANNED = {
     *("torch", "jax", "jaxlib", "tensorflow", "tensorflow-cpu"),
-    *(*COMPANIONS, *PACKAGES, *BUILT_WITH_TORCH, *COMPILED_AT_RUN_TIME),
+    *(*COMPANIONS, *PACKAGES, *SOURCE_ONLY, *COMPILED_AT_RUN_TIME),
 }
 
 

@@ -101,13 +101,13 @@ def _partition(
     arch: str,
     python: str,
 ) -> PartitionedRequirements:
-    options = [text for marker, text in file.marked_options if pip.marker_holds(marker, arch, python)]
+    options = [text for marker, text in file.marked_options if pip.marker_matches(marker, arch, python)]
     options += [text for text in file.lines if parse_line(text).is_option]
     values = {**dict(spec_fields), "conda": FrozenDict(conda)}
     spec_lines = [parse_line(requirement(*package)) for package in packages]
     file_lines, constraints = _with_constraints(file, spec_lines, has_torch="torch" in values and not conda)
     relevant = [line for line in (*spec_lines, *file_lines) if is_for_planner(line)]
-    skipped = [line for line in relevant if line.marker and not pip.marker_holds(line.marker, arch, python)]
+    skipped = [line for line in relevant if line.marker and not pip.marker_matches(line.marker, arch, python)]
 
     # The planner gets the spec's lines, and those lines of the file that it may have to change.
     planned = [*spec_lines, *(line for line in file_lines if is_for_planner(line) or _is_library(line, file))]
@@ -151,7 +151,7 @@ def _partition(
             line.name
             for line in (*spec_lines, *file_lines)
             if (implies_torch(line) or line.name in COMPANIONS)
-            and (not line.marker or pip.marker_holds(line.marker, arch, python))
+            and (not line.marker or pip.marker_matches(line.marker, arch, python))
         ),
         has_other_packages=any(line.name not in ("torch", *COMPANIONS) for line in (*spec_lines, *file_lines)),
         reasons=tuple(_reasons(file, dict(spec_fields), values, skipped)),
@@ -179,7 +179,7 @@ def _with_constraints(
 def _sources(file: Requirements, arch: str, python: str) -> Mapping[str, Mapping[str, Any]]:
     """The index of each package. A private package for another platform keeps its index, as its line is passed on."""
     private = {name: index for _, name, index in file.sources if not torch_index_name(index["url"])}
-    here = {name: index for marker, name, index in file.sources if pip.marker_holds(marker, arch, python)}
+    here = {name: index for marker, name, index in file.sources if pip.marker_matches(marker, arch, python)}
     return FrozenDict(private | here)
 
 
@@ -212,7 +212,7 @@ def _equivalent_pythons(markers: Sequence[str], arch: str, python: str, allowed:
         candidate
         for candidate in allowed or _PYTHONS
         if all(
-            pip.marker_holds(marker, arch, candidate) == pip.marker_holds(marker, arch, python)
+            pip.marker_matches(marker, arch, candidate) == pip.marker_matches(marker, arch, python)
             for marker in markers
             if marker
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...catalog.packages import BUILT_WITH_TORCH, COMPILED_AT_RUN_TIME
+from ...catalog.packages import COMPILED_AT_RUN_TIME, SOURCE_ONLY
 from ...check.compatibility import dotted
 from ...dependencies import pip
 from ...dependencies.requirements import parse_line, requirement
@@ -24,7 +24,7 @@ def with_source_builds(environment: Environment, spec: GpuSpec, hardware: Hardwa
     for line in (parse_line(requirement(*package)) for package in spec.packages.items()):
         if line.name in COMPILED_AT_RUN_TIME:
             notes.warn("source-build", f"{line.name} compiles its kernels inside the task. That needs {compiler}.")
-        if line.name not in BUILT_WITH_TORCH:
+        if line.name not in SOURCE_ONLY:
             continue
         is_wheel = local_version(line) or ".whl" in line.location or (has_find_links and line.name.startswith("torch-"))
         if not is_wheel:
@@ -34,7 +34,7 @@ def with_source_builds(environment: Environment, spec: GpuSpec, hardware: Hardwa
                 f"{line.name} is built from source. That needs torch at build time (install it afterwards, with "
                 f"`--no-build-isolation`), and {compiler}.",
             )
-        min_sm = BUILT_WITH_TORCH[line.name]
+        min_sm = SOURCE_ONLY[line.name]
         is_version_1 = line.pinned and pip.allows("<2", line.pinned)  # flash-attn 1 also ran on Turing
         too_old = [gpu for gpu in hardware.gpus if gpu.sm and gpu.sm < min_sm and not is_version_1]
         if too_old and hardware.named_by != "catalog":

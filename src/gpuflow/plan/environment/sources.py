@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class InstallerRules:
     name: str  # for messages
-    way_out: str  # advice on how to let uv install the project instead
+    uv_advice: str  # advice on how to let uv install the project instead
     is_uv: bool = False  # uv takes a name from the first index that has it; pip takes the highest version of any
     verifies_hashes: bool = True
 
@@ -38,12 +38,12 @@ def find_links(environment: Environment, installer: InstallerRules) -> list[str]
     if environment.has_index_order and not installer.is_uv:
         raise PlanError(
             f"{installer.name} cannot keep uv's order of indexes: pip would prefer an unrelated package on the "
-            f"public index to a private one if its version is higher. {installer.way_out}"
+            f"public index to a private one if its version is higher. {installer.uv_advice}"
         )
     if environment.hashes and not installer.verifies_hashes:
         raise PlanError(
             f"{installer.name} cannot verify the lock's hashes, so it could install different files. "
-            f"{installer.way_out} Or give a requirements file without hashes."
+            f"{installer.uv_advice} Or give a requirements file without hashes."
         )
     pages = torch_pages(environment)
     for text in environment.requirements() if environment.sources else ():
@@ -53,7 +53,7 @@ def find_links(environment: Environment, installer: InstallerRules) -> list[str]
         if not (environment.hashes.get(text) or _is_safe_from_pypi(line, index, environment)):
             raise PlanError(
                 f"{installer.name} cannot restrict `{line.name}` to its index {index['url']}, so it could install an "
-                f"unrelated package with that name from another index. {installer.way_out}"
+                f"unrelated package with that name from another index. {installer.uv_advice}"
             )
         pages[line.name] = index["url"] if index.get("format") == "flat" else _page(index["url"], line.name)
     return [f"--find-links {url if '://' in url else shlex.quote(url)}" for url in dict.fromkeys(pages.values())]

@@ -193,9 +193,8 @@ def _best_build(constraints: BuildConstraints, known: Sequence[Build]) -> Build 
 
 def _preferred(candidates: list[Build], driver_is_known: bool) -> Build:
     if not driver_is_known and candidates[0].backend == "cuda" and any(build.toolkit[0] == 12 for build in candidates):
-        candidates = [
-            build for build in candidates if build.toolkit[0] <= 12
-        ]  # CUDA 13 needs driver 580, which many lack
+        # CUDA 13 needs driver 580, which many sites lack.
+        candidates = [build for build in candidates if build.toolkit[0] <= 12]
     # A lower minor version works with older drivers, and a newer major version has newer libraries.
     return min(
         candidates, key=lambda build: (not build.is_default, [-major for major in build.toolkit[:1]], build.toolkit)

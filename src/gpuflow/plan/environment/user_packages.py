@@ -70,7 +70,7 @@ class _UserPackages:
     def _for_target(self, texts: Sequence[str]) -> list[Line]:
         lines = filter(None, map(try_parse_line, texts))
         arch, python = self._hardware.arch, self._workload.python
-        return [line for line in lines if not line.marker or pip.marker_holds(line.marker, arch, python)]
+        return [line for line in lines if not line.marker or pip.marker_matches(line.marker, arch, python)]
 
     def _is_for_cpu(self) -> bool:
         torch = [line.text for line in self._lines if line.name == "torch"]

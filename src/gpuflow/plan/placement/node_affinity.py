@@ -11,7 +11,7 @@ from typing import Any
 from ...catalog import GpuModel, capability_number, models_named
 from ...catalog.gpus import GPUS
 from ...catalog.instance_types import AZURE, EC2
-from ...catalog.labels import CLOUDS, sku_gpu_name, usual_values
+from ...catalog.labels import CLOUDS, default_label_values, sku_gpu_name
 from ...catalog.platforms import (
     GFD_MAJOR,
     GFD_MEMORY,
@@ -21,7 +21,7 @@ from ...catalog.platforms import (
     MEMORY_LABELS,
     MODEL_LABELS,
 )
-from ...check.compatibility import least_mib
+from ...check.compatibility import min_reported_mib
 from ...site import Site
 from ...spec import GpuSpec
 
@@ -71,8 +71,8 @@ def label_values(gpu: GpuModel, scheme: str, site: Site, suffixes: Sequence[str]
     if "" in suffixes and (site_values := site_label_values(gpu, scheme, site)):
         return list(site_values)
     if scheme != "gfd":
-        return list(usual_values(gpu, scheme))
-    values = (value + suffix for suffix in suffixes for value in usual_values(gpu, scheme))
+        return list(default_label_values(gpu, scheme))
+    values = (value + suffix for suffix in suffixes for value in default_label_values(gpu, scheme))
     return [value for value in values if len(value) <= _MAX_LABEL_LENGTH]
 
 
@@ -92,7 +92,7 @@ def _size_bounds(key: str, value: str, wanted: Sequence[GpuModel]) -> Term:
     others = [gpu.memory_gb for gpu in GPUS if gpu.karpenter == value and gpu.memory_gb]
     bounds = []
     if sizes and (value in _KARPENTER_FRACTIONAL or any(size < min(sizes) for size in others)):
-        bounds.append(expression(key, "Gt", least_mib(min(sizes))))
+        bounds.append(expression(key, "Gt", min_reported_mib(min(sizes))))
     if sizes and any(size > max(sizes) for size in others):
         bounds.append(expression(key, "Lt", int(max(sizes) * 1024) + 1))
     return bounds
@@ -113,7 +113,7 @@ def _exclude_look_alikes(values: Sequence[str], wanted: Sequence[GpuModel], sche
 
 def terms_for_minimums(spec: GpuSpec) -> list[Term]:
     """GFD's labels are numeric, so these terms also match cards that are not in the catalog."""
-    memory = [expression(GFD_MEMORY, "Gt", least_mib(spec.min_memory))] if spec.min_memory else []
+    memory = [expression(GFD_MEMORY, "Gt", min_reported_mib(spec.min_memory))] if spec.min_memory else []
     if not spec.min_capability:
         return [memory]
     major, minor = divmod(capability_number(spec.min_capability), 10)

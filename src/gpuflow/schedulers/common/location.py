@@ -19,7 +19,7 @@ def is_placeholder(value: object) -> bool:
     return not isinstance(value, (int, str)) or any(mark in str(value) for mark in "{$<%") or str(value).isupper()
 
 
-def names_stubs(library_path: str) -> str | None:
+def find_stubs_directory(library_path: str) -> str | None:
     return next((entry for entry in library_path.split(":") if entry.rstrip("/").endswith("/stubs")), None)
 
 

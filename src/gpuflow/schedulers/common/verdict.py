@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
     findings: tuple[Finding, ...]
     groups: list[Group]
     fits_now: bool | None  # None if there is not enough information
-    is_judged: bool = True  # False if a GPU request could not be evaluated
+    is_evaluated: bool = True  # False if a GPU request could not be evaluated
 
     @property
     def ok(self) -> bool:

@@ -17,7 +17,7 @@ from ...site import Site
 from ..common import job_record
 from ..common.images import check_image
 from ..common.job_record import JobRecord, check_job
-from ..common.location import Location, names_stubs
+from ..common.location import Location, find_stubs_directory
 from .submit_file import Command, QueueStatement, read_submit_file
 
 _REQUEST = "request_gpus"
@@ -116,7 +116,7 @@ def _check_environment(job: QueueStatement) -> Iterator[Location]:
         return
     text, line = job.expanded("environment"), job.commands["environment"].line
     variables = dict(re.findall(r"\b(LD_LIBRARY_PATH|CUDA_VISIBLE_DEVICES)='?([^\s;'\"]*)", text))
-    if stubs := names_stubs(variables.get("LD_LIBRARY_PATH", "")):
+    if stubs := find_stubs_directory(variables.get("LD_LIBRARY_PATH", "")):
         yield Location(line, driver.stub_libcuda, Fault(f"{stubs} is on LD_LIBRARY_PATH.", severity=WARNING))
     if "CUDA_VISIBLE_DEVICES" in variables:
         fault = Fault(

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from ...check.compatibility import NATIVE, VIA_PTX, dotted, least_mib, numbers, support
+from ...check.compatibility import NATIVE, VIA_PTX, dotted, min_reported_mib, numbers, support
 from ...check.expectation import Model
 from ...check.report import EXIT_NODE_FAULT, EXIT_TASK_FAULT
 from ...delivery.prestep import wrap_command
@@ -55,7 +55,7 @@ def _gpus(plan: Plan, spec: GpuSpec) -> dict[str, object]:
         f"(Capability >= {dotted(start)} && Capability < {dotted(end)})" for start, end in ranges
     )
     profile = f'regexp("MIG {re.sub("[.+]", ".", spec.mig)}", DeviceName)' if spec.mig else ""
-    memory = expected.min_memory_gb and least_mib(expected.min_memory_gb)
+    memory = expected.min_memory_gb and min_reported_mib(expected.min_memory_gb)
     # condor_submit drops a `gpus_minimum_*` whose attribute `require_gpus` mentions, so those are repeated there.
     minimums = [
         f"Capability >= {dotted(expected.min_capability)}" if architectures and expected.min_capability else "",
@@ -89,7 +89,7 @@ def _model_expression(model: Model, is_slice: bool) -> str:
     name_matches = f'regexp("(^|[ -]){name}($|[ -])", DeviceName, "i")'
     if model.name == model.family or not model.memory_gb or is_slice:
         return name_matches
-    return f"({name_matches} && GlobalMemoryMb >= {least_mib(model.memory_gb)})"
+    return f"({name_matches} && GlobalMemoryMb >= {min_reported_mib(model.memory_gb)})"
 
 
 def _outcomes(job: Job) -> dict[str, object]:

@@ -10,7 +10,7 @@ from ...plan.notes import PlanWarning
 from ...plan.placement import Placement
 from ...site import Site
 from .api.claims import claims_of
-from .own_selection import selects_own_nodes
+from .user_selection import has_user_node_selection
 
 
 def launch_warnings(
@@ -48,7 +48,7 @@ def launch_warnings(
             "Flyte accepts a node that satisfies either one, so neither is guaranteed. Set the site's "
             '`labels = "flyte"`, or use a `nodeSelector` in that template.',
         )
-    elif planned.node_terms and labels_are_guessed and not selects_own_nodes(pod_spec):
+    elif planned.node_terms and labels_are_guessed and not has_user_node_selection(pod_spec):
         yield PlanWarning(
             "gpu-not-selected",
             "The task already has a node selector, so gpuflow does not add its guess at the GPU model's label. The pod "

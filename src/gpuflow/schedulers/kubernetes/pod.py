@@ -15,12 +15,12 @@ from ...frozen import thaw
 from ...plan.placement import Placement
 from .api import claims
 from .api.scheduling import PREFERRED, REQUIRED
-from .own_selection import beside_own_selection, placement_without_selection
+from .user_selection import defer_to_model_selector, placement_without_selection
 
 SHM_PATH = "/dev/shm"
 # Kubernetes rejects two mounts at the same path, but compares paths as text. With this spelling it accepts both,
 # and the container runtime mounts one over the other.
-SHM_PATH_BESIDE_ANOTHER = "/dev/shm/"
+ALTERNATE_SHM_PATH = "/dev/shm/"
 _SHM_VOLUME = "gpuflow-shm"
 
 
@@ -37,7 +37,7 @@ def apply_placement(pod: Mapping[str, Any], placement: Placement, container: str
     if placement.gpu_count and _uses_gpu_claim(spec, target):  # the claim says which GPU, and how many
         placement = placement_without_selection(placement)
     else:
-        placement = beside_own_selection(placement, spec)
+        placement = defer_to_model_selector(placement, spec)
         _add_resources(target, placement)
     _add_env(target, placement.env)
     if placement.shm:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...catalog.shell_images import lacks_shell
 from ...check.probes.host import NODE_VARIABLE
-from ...delivery.prestep import MOUNT_PATH, config_map_name, in_container, starts_itself
+from ...delivery.prestep import MOUNT_PATH, can_run_check, config_map_name, in_container
 from ...plan import Plan
 from ...plan.notes import PlanWarning
 from .pod import add_mount
@@ -30,7 +30,7 @@ def add_check(pod_spec: dict[str, Any], name: str, plan: Plan, check_from: str) 
 
 def missing_shell_warnings(plan: Plan, image: str | None, command: Sequence[str]) -> list[PlanWarning]:
     """A container that calls a missing `sh` never starts, so it is better to leave it unchecked."""
-    if not (plan.has_check and command and lacks_shell(image or "")) or starts_itself(command):
+    if not (plan.has_check and command and lacks_shell(image or "")) or can_run_check(command):
         return []
     text = (
         f"The job is not checked: the check needs `sh` to start `{command[0]}`, but the image `{image}` has no shell. "

@@ -60,9 +60,9 @@ class Kubernetes(Scheduler):
 
     def fit_job(self, job: Job, access: Access) -> list[Verdict]:
         from .fit.cluster_state import ClusterReader
-        from .fit.verdict import judge_plan
+        from .fit.verdict import evaluate_plan
 
-        return [judge_plan(ClusterReader(_cluster(access)), job.plan, job.workers, job.spec.mig)]
+        return [evaluate_plan(ClusterReader(_cluster(access)), job.plan, job.workers, job.spec.mig)]
 
     def fit_file(self, file: SourceFile, access: Access) -> list[Verdict]:
         from .fit.cluster_state import ClusterReader
@@ -70,7 +70,7 @@ class Kubernetes(Scheduler):
         from .fit.workload import from_manifests
 
         workloads, reader = from_manifests(file.text, file.name), ClusterReader(_cluster(access))
-        return sorted((judge(reader.of(workload)) for workload in workloads), key=lambda verdict: verdict.is_judged)
+        return sorted((judge(reader.of(workload)) for workload in workloads), key=lambda verdict: verdict.is_evaluated)
 
     def explain(self, subject: str, name: str, access: Access) -> Explanation:
         from .explain.pod import explain_pod

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...catalog import GpuModel, models_named
-from ...catalog.labels import models_in_words, name_of
+from ...catalog.labels import guess_models, name_of
 from ...site.slurm_table import BY_MODEL, MIG_PREFIX, NAME
 from ..common.scheduler import Detected
 from .client import Slurm
@@ -101,8 +101,7 @@ def _models_in(word: str) -> tuple[GpuModel, ...]:
     """GeForce cards often go by their number alone, such as `2080ti`."""
     spellings = (word, re.sub(r"(?i)^gpu", "", word), *(f"{brand}{word}" for brand in ("rtx", "gtx")))
     found = (
-        models_named(spelling) or models_in_words(spelling.replace(":", "_").replace("=", "_"))
-        for spelling in spellings
+        models_named(spelling) or guess_models(spelling.replace(":", "_").replace("=", "_")) for spelling in spellings
     )
     return next(filter(None, found), ())
 

@@ -41,7 +41,7 @@ _OBSTACLES = {
 _STAGES = (*_OBSTACLES, _DOWN, _BUSY, FITS)
 
 
-def judge_script(slurm: Slurm, name: str, content: bytes) -> Verdict:
+def evaluate_script(slurm: Slurm, name: str, content: bytes) -> Verdict:
     text = decode(content)
     requests = read_script(text).requests
     options = requests[0] if len(requests) == 1 else {}
@@ -50,7 +50,7 @@ def judge_script(slurm: Slurm, name: str, content: bytes) -> Verdict:
     answer = slurm.run("sbatch", "--test-only", script=content)
     is_about_preference = "prefer" in options and "preferred feature" in " ".join(answer.messages)
     effective = {**options, "constraint": options["prefer"]} if is_about_preference else options
-    verdict = judge_answer(name, effective, nodes, answer)
+    verdict = evaluate_answer(name, effective, nodes, answer)
     found = [
         *verdict.findings,
         *(
@@ -67,7 +67,7 @@ def judge_script(slurm: Slurm, name: str, content: bytes) -> Verdict:
     return verdict if verdict.ok else verdict._replace(fits_now=False)
 
 
-def judge_answer(name: str, options: Mapping[str, Option], nodes: Sequence[Node], answer: Answer) -> Verdict:
+def evaluate_answer(name: str, options: Mapping[str, Option], nodes: Sequence[Node], answer: Answer) -> Verdict:
     request = read_request(options)
     accepted = _ACCEPTED.search("\n".join(answer.messages)) if answer.ok else None
     if accepted and accepted[2] not in request.partitions:  # chosen by a variable or by a site plug-in
@@ -208,6 +208,6 @@ def _preference(
     prefer = options["prefer"]
     answer = slurm.run("sbatch", "--test-only", f"--constraint={prefer.value}", script=content)
     as_constraint = {**options, "constraint": prefer}
-    for finding in () if answer.ok else judge_answer("", as_constraint, nodes, answer).findings:
+    for finding in () if answer.ok else evaluate_answer("", as_constraint, nodes, answer).findings:
         if finding.severity == ERROR:
             yield finding._replace(message=f"sbatch refuses `{prefer}`. {finding.message}", fix="Remove that option.")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...check.expectation import CHECKED_VARIABLE
 from ...check.report import EXIT_NODE_FAULT, EXIT_TASK_FAULT
-from ...delivery.shell_step import LEFT_OPEN, mark_as_checked
+from ...delivery.shell_step import HOOK_STATUSES, mark_as_checked
 from ...errors import PlanError
 from ...formats.quantity import parse_quantity
 from ...plan.notes import PlanWarning
@@ -36,7 +36,7 @@ main() {{
 # The import hook is set up in the command's step, because its container may have a different /tmp and PYTHONPATH.
 # If srun does not pass the variable on, the command runs without the hook.
 _IMPORT_HOOK_CASE = f"""\
-    {LEFT_OPEN}) # The check continues when the command imports a GPU library.
+    {HOOK_STATUSES}) # The check continues when the command imports a GPU library.
       export GPUFLOW_STEP="unset GPUFLOW_STEP; {KNOWN_STATUS}=$status; $check"
       START sh -c $'eval "${{GPUFLOW_STEP-}}"; exec "$@"' sh "$@" ;;"""
 _REQUEUE = f"""\

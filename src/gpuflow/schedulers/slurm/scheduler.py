@@ -76,16 +76,16 @@ class SlurmScheduler(Scheduler):
 
     def fit_job(self, job: Job, access: Access) -> list[Verdict]:
         from .client import Slurm
-        from .fit import judge_script
+        from .fit import evaluate_script
         from .render import header
 
-        return [judge_script(Slurm(access.timeout), "The job", "\n".join([*header(job), "true\n"]).encode())]
+        return [evaluate_script(Slurm(access.timeout), "The job", "\n".join([*header(job), "true\n"]).encode())]
 
     def fit_file(self, file: SourceFile, access: Access) -> list[Verdict]:
         from .client import Slurm
-        from .fit import judge_script
+        from .fit import evaluate_script
 
-        return [judge_script(Slurm(access.timeout), file.name, file.content)]
+        return [evaluate_script(Slurm(access.timeout), file.name, file.content)]
 
     def explain(self, subject: str, name: str, access: Access) -> Explanation:
         from .client import Slurm

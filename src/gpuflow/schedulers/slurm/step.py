@@ -19,8 +19,8 @@ _DIALECT = Dialect(
         f"""{_IF_CHECK_ONLY} trap '[ $? != {EXIT_NODE_FAULT} ] || echo "{BAD_NODE}${{SLURMD_NODENAME-}}"' EXIT;""",
     ),
     proceed=f'{{ {_IF_CHECK_ONLY} exit 0; exec "$@"; }}',
-    first_look='if [ -n "${_gf_known-}" ]; then _gf_s=${_gf_known-}; else CHECK fi;',
-    before_following=f"{_IF_CHECK_ONLY} exit ${{_gf_s-}}; ",
+    initial_check='if [ -n "${_gf_known-}" ]; then _gf_s=${_gf_known-}; else CHECK fi;',
+    before_hook=f"{_IF_CHECK_ONLY} exit ${{_gf_s-}}; ",
 )
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from gpuflow import GpuSpec, render
-from gpuflow.catalog.platforms import KUBERNETES_PRESETS
 from gpuflow.site.loader import load_site
 from tests.support.clusters import GPU_TAINT, REQUESTS, add_mixed_nodes
 from tests.support.manual import PAGES, assert_session, blocks
+from tests.support.presets import KUBERNETES_PRESETS
 from tests.support.random_clusters import random_node, random_pod, random_tenant
 from tests.testbed.cluster import NODES, PODS
 from tests.testbed.sandbox import wait_until
@@ -119,7 +119,7 @@ def test_busy_gpus_are_a_warning_and_the_table_says_so(cluster, fit, cli):
     result = fit("2")
     assert (result["ok"], result["fits_now"], result["codes"]) == (True, False, ["gpus-busy w"])
     assert [" ".join(line.split()) for line in cli("fit", "2").stdout.splitlines()[:5]] == [
-        "The job fits, and has to wait.",
+        "The job fits, but has to wait.",
         "",
         "nodes GPUs on each free verdict",
         f"gpu 2 x {GPU} (Tesla-T4) 1 busy: {GPU}",

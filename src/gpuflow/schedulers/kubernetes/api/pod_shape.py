@@ -74,7 +74,7 @@ class _PodSpec(BaseModel):
     runtimeClassName: str | None = None
 
 
-def require_pod_shape(spec: Mapping[str, Any], where: str) -> None:
+def validate_pod_fields(spec: Mapping[str, Any], where: str) -> None:
     try:
         _PodSpec.model_validate(spec)
     except ValidationError as error:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ....catalog import GpuModel
-from ....catalog.labels import CLOUDS, name_of, usual_values
+from ....catalog.labels import CLOUDS, default_label_values, name_of
 from ....catalog.platforms import GFD_MIG, INSTANCE_TYPE, MODEL_LABELS, OPTIONAL_LABELS, OTHER_MODEL_LABELS
 from ....plan.placement.node_affinity import label_key, schemes_of
 from ....site import Site
@@ -58,6 +58,6 @@ def _values(nodes: Sequence[GpuNode], keys: Sequence[str], only_unusual: bool) -
     for labels, sizes in nodes:
         for key in (key for key in keys if sizes and key in labels and GFD_MIG not in labels[key]):
             seen.setdefault(name_of(sizes), set()).add(labels[key])
-            if not only_unusual or not any(labels[key] in usual_values(gpu, schemes[key]) for gpu in sizes):
+            if not only_unusual or not any(labels[key] in default_label_values(gpu, schemes[key]) for gpu in sizes):
                 unusual.add(name_of(sizes))
     return {name: sorted(seen[name]) for name in sorted(unusual)}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from ....catalog import GpuModel
-from ....catalog.labels import models_for_label, models_in_words, whole_product
+from ....catalog.labels import base_product_name, guess_models, models_for_label
 from ....catalog.platforms import (
     AMD_PRODUCT,
     GFD_MAJOR,
@@ -18,7 +18,7 @@ from ....catalog.platforms import (
     MODEL_LABELS,
     OTHER_MODEL_LABELS,
 )
-from ....check.compatibility import least_mib
+from ....check.compatibility import min_reported_mib
 
 _GFD = MODEL_LABELS["gfd"]
 # The labels that can name the model, most specific first.
@@ -33,7 +33,7 @@ def models_on(labels: Mapping[str, str]) -> list[GpuModel]:
     for key in (key for key in _MODEL_KEYS if key in labels):
         found = models_for_label(key, labels[key])
         if not found and key != INSTANCE_TYPE:
-            found = models_in_words(labels[key], _capability(labels))
+            found = guess_models(labels[key], _capability(labels))
         if found:
             return _filter_by_memory(list(found), labels) if len(found) > 1 else list(found)
     return _new_model(labels)
@@ -47,7 +47,9 @@ def _memory_mib(labels: Mapping[str, str]) -> int | None:
 
 def _filter_by_memory(found: list[GpuModel], labels: Mapping[str, str]) -> list[GpuModel]:
     mib = _memory_mib(labels) or 0
-    return [gpu for gpu in found if gpu.memory_gb and least_mib(gpu.memory_gb) <= mib <= gpu.memory_gb * 1100] or found
+    return [
+        gpu for gpu in found if gpu.memory_gb and min_reported_mib(gpu.memory_gb) <= mib <= gpu.memory_gb * 1100
+    ] or found
 
 
 def _capability(labels: Mapping[str, str]) -> str | None:
@@ -56,7 +58,7 @@ def _capability(labels: Mapping[str, str]) -> str | None:
 
 
 def _new_model(labels: Mapping[str, str]) -> list[GpuModel]:
-    product = whole_product(labels.get(_GFD, ""))
+    product = base_product_name(labels.get(_GFD, ""))
     name = re.sub(r"^(NVIDIA-|Tesla-|GeForce-)+", "", product).replace(".", "-")
     if not re.match("[A-Za-z]", name) or not _capability(labels):
         return []

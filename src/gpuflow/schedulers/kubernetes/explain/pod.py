@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ....catalog.platforms import QUEUE_LABEL
 from ....catalog.resource_keys import is_gpu_key
 from ....check.cause import NODE
-from ....check.text import leaving_node
+from ....check.text import avoid_node_advice
 from ....errors import ClusterError, InputError
 from ....explain.causes.cluster import CLUSTER_NOT_SEEN
 from ....explain.causes.manifest import GPU_REQUEST_DROPPED
@@ -76,7 +76,7 @@ def add_pod(explanation: Explanation, reader: ClusterReader, cluster: Cluster, p
         ]
         ranked_causes.sort(key=lambda cause: cause.finding.code not in _CONSEQUENCES_OF_NO_REQUEST)
     if node and not health_of(pod) and ranked_causes and not ranked_causes[0].how_to_confirm:
-        notes += [leaving_node(node)] if ranked_causes[0].finding.blame == NODE else []
+        notes += [avoid_node_advice(node)] if ranked_causes[0].finding.blame == NODE else []
     explanation.add(
         ranked_causes, notes, () if health_of(pod) else _reported_reasons(pod, events, bool(pending_causes))
     )

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ....catalog import model_for_device
-from ....catalog.labels import models_in_words
-from ....check.compatibility import NATIVE, VIA_PTX, least_mib, numbers, support
+from ....catalog.labels import guess_models
+from ....check.compatibility import NATIVE, VIA_PTX, min_reported_mib, numbers, support
 from ....check.expectation import Model
 from ....plan import Plan
 from ..api import device_selectors
@@ -83,7 +83,7 @@ def _requirement_checks(device: Device, plan: Plan, mig: str | None) -> Iterator
     capability = version[0] * 10 + version[1] if version else 0
     yield not mig or attributes.get("profile") == mig
     yield not expected.models or any(_is_model(device, model, 0 if mig else mib) for model in expected.models)
-    yield mib >= least_mib(expected.min_memory_gb or 0)
+    yield mib >= min_reported_mib(expected.min_memory_gb or 0)
     yield capability >= (expected.min_capability or 0)
     if capability and environment.architectures:
         yield support(environment.architectures, capability) in (NATIVE, VIA_PTX)
@@ -93,9 +93,9 @@ def _requirement_checks(device: Device, plan: Plan, mig: str | None) -> Iterator
 
 def _is_model(device: Device, model: Model, mib: float) -> bool:
     product = str(device.attributes.get("productName", ""))
-    known = model_for_device(product) or models_in_words(product)
+    known = model_for_device(product) or guess_models(product)
     if not any(gpu.family == model.family for gpu in known):
         return not known and model.family.replace("-", " ").lower() in product.replace("-", " ").lower()
     if model.name == model.family or not model.memory_gb:
         return True
-    return least_mib(model.memory_gb) <= mib <= model.memory_gb * 1100 if mib else known[0].name == model.name
+    return min_reported_mib(model.memory_gb) <= mib <= model.memory_gb * 1100 if mib else known[0].name == model.name

@@ -53,18 +53,18 @@ def judge(state: ClusterState, other_gpu_keys: Sequence[str] = ()) -> Verdict:
     findings += _visibility_gaps(state)
     if fits_now and (state.dry_run_error or _caveats(workload)):
         fits_now = None
-    is_judged = not workload.unevaluated and state.capacities is not None
+    is_evaluated = not workload.unevaluated and state.capacities is not None
     verdict = Verdict(
         name=workload.name,
         findings=errors_first(dict.fromkeys(findings)),
         groups=groups,
         fits_now=fits_now,
-        is_judged=is_judged,
+        is_evaluated=is_evaluated,
     )
     return verdict if verdict.ok else verdict._replace(fits_now=False)
 
 
-def judge_plan(reader: ClusterReader, plan: Plan, workers: Workers, mig: str | None) -> Verdict:
+def evaluate_plan(reader: ClusterReader, plan: Plan, workers: Workers, mig: str | None) -> Verdict:
     """If only DRA offers the GPUs that the plan needs, evaluate an equivalent claim instead, and warn about that."""
     state = reader.of(from_plan(plan, workers))
     verdict = judge(state, list(plan.placement.resources))

@@ -15,10 +15,10 @@ from ....plan import Plan
 from ...common.job import Workers
 from ..api.claims import Definitions, definitions
 from ..api.manifests import Pod, gpu_lines_outside, load_objects, pods_in, table, tables
-from ..api.pod_shape import require_pod_shape
+from ..api.pod_shape import validate_pod_fields
 from ..lint.resources import check_object
-from ..own_selection import placement_without_selection
 from ..pod import apply_placement
+from ..user_selection import placement_without_selection
 from . import demands
 from .demands import Demand
 
@@ -150,7 +150,7 @@ def _as_pod(pod: Pod, defined: set[tuple[str, str]], file: str) -> dict[str, Any
     if "containers" not in spec:  # an Argo template
         spec = {key: spec[key] for key in ("nodeSelector", "tolerations", "affinity") if key in spec}
         spec["containers"] = [{"resources": pod.containers[0].get("resources")}]
-    require_pod_shape(spec, f"{file}:{pod.spec.line}")
+    validate_pod_fields(spec, f"{file}:{pod.spec.line}")
     if pod.owner.get("kind") != "Pod":
         volumes = [volume.get("name") for volume in tables(spec, "volumes")]
         for field in {"containers", "initContainers"} & spec.keys():

@@ -17,14 +17,8 @@ from ..api.manifests import Pod, pods_in, table
 from ..pod_check import INIT_PREFIX
 from .variables import Variable
 
-_SINGLE_NODE_KINDS = (
-    "Pod",
-    "Job",
-    "CronJob",
-    "Deployment",
-    "ReplicaSet",
-    "Service",
-)  # kinds whose pods work independently
+# Kinds whose pods work independently.
+_SINGLE_NODE_KINDS = ("Pod", "Job", "CronJob", "Deployment", "ReplicaSet", "Service")
 _GANG_KINDS = ("Job", "JobSet", "PyTorchJob")  # kinds whose pods may train together
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from ....catalog.resource_keys import is_gpu_key, meant_key
+from ....catalog.resource_keys import intended_key, is_gpu_key
 from ....check.cause import WARNING, Fault
 from ....errors import InputError
 from ....explain.causes import manifest as causes
@@ -72,7 +72,7 @@ def _gpu_keys(value: Any) -> list[str]:
 
 def _misplaced(mapping: Map, where: str, severity: str | None = None) -> Iterator[Location]:
     for key in mapping:
-        if is_gpu_key(str(key)) or ("/" in str(key) and meant_key(str(key))):
+        if is_gpu_key(str(key)) or ("/" in str(key) and intended_key(str(key))):
             fault = Fault(f"`{key}` is {where}, so it does not request a GPU.", severity=severity)
             yield Location(mapping.lines[key], causes.GPU_KEY_MISPLACED, fault)
 
@@ -89,7 +89,7 @@ def _check_table(resources: Map, container: Map | None, is_object: bool) -> Iter
     limits, requests = (table(resources, section) for section in _SECTIONS)
     for key in dict.fromkeys((*limits, *requests)):
         section = limits if key in limits else requests
-        if (intended := meant_key(str(key))) and (is_complete or "/" in key):
+        if (intended := intended_key(str(key))) and (is_complete or "/" in key):
             fault = Fault(f"No node offers a resource called `{key}`.", hint=f"Did you mean `{intended}`?")
             yield Location(section.lines[key], causes.INVALID_RESOURCE_NAME, fault)
         elif is_gpu_key(str(key)):

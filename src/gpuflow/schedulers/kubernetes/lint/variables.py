@@ -9,7 +9,7 @@ from ....check.cause import WARNING, Fault
 from ....check.rules import access, allocation, driver, injection
 from ....formats.yaml_reader import Map
 from ....plan.placement.library_path import LIBRARY_PATH, with_driver_dir
-from ...common.location import Location, is_placeholder, names_stubs
+from ...common.location import Location, find_stubs_directory, is_placeholder
 from ..api.manifests import table, tables
 
 ConfigMaps = Callable[[object], Map]  # maps a ConfigMap's name to its data; empty if it is not in the input
@@ -48,7 +48,7 @@ def check_library_path(variables: dict[str, Variable], driver_dir: str | None) -
     if path is None or path.value is None:
         return
     evidence = [f"{LIBRARY_PATH}={path.value} {path.origin}".strip()]
-    if stubs := names_stubs(path.value):
+    if stubs := find_stubs_directory(path.value):
         message = f"{stubs} is on {LIBRARY_PATH}. A stub libcuda.so.1 there may be loaded instead of the driver."
         yield Location(path.line, driver.stub_libcuda, Fault(message, evidence, severity=WARNING))
     if with_driver_dir(path.value, driver_dir) != path.value:

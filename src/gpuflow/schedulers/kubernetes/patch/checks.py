@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ....catalog.shell_images import has_bash, has_shell, lacks_shell
 from ....check.expectation import VARIABLE
 from ....check.probes.programs import is_python
-from ....delivery.prestep import in_container, starts_itself
+from ....delivery.prestep import can_run_check, in_container
 from ....formats.yaml_reader import Map
 from ....plan import Plan
 from ....plan.notes import PlanWarning
@@ -59,7 +59,7 @@ def choose_method(owner: Map, container: Map, is_init: bool, site: Site, assumes
     if capabilities and not re.search(r"compute|all|[${]", capabilities):
         reason = f"its NVIDIA_DRIVER_CAPABILITIES={capabilities} leaves out `compute`, and the check is for CUDA"
         return CheckMethod(obstacle=reason)
-    if not starts_itself(command) and not kinds.starts_with_bash(owner):
+    if not can_run_check(command) and not kinds.starts_with_bash(owner):
         if lacks_shell(image):
             return CheckMethod(obstacle="its image has no shell")
         if not (assumes_shell or has_shell(image)):
@@ -71,7 +71,7 @@ def choose_method(owner: Map, container: Map, is_init: bool, site: Site, assumes
     reason = "it has no command" if not command else ""
     if command and kinds.rewrites_command(owner):
         reason = "its operator rewrites its command"
-    elif command and not starts_itself(command) and _may_have_unusual_names(container):
+    elif command and not can_run_check(command) and _may_have_unusual_names(container):
         if has_bash(image):
             return CheckMethod(shell=_BASH)
         reason = "`sh` may drop some of its variables"
@@ -122,7 +122,7 @@ def add_check(
         shared = {key: copy.deepcopy(container[key]) for key in _COPIED_FIELDS if key in container}
         container = {"name": init_name(container), **shared, "terminationMessagePolicy": "FallbackToLogsOnError"}
         spec["initContainers"] = [*(spec.get("initContainers") or ()), container]
-        program = str(command[0]) if starts_itself(command) else method.shell[0]
+        program = str(command[0]) if can_run_check(command) else method.shell[0]
         command = [program, "-c", "pass" if is_python(program) else "exit 0"]
     gpuflow_env: dict[Any, Any] = {name: _entry(name, value) for name, value in plan.task_env().items()}
     if not kinds.is_knative(owner):  # Knative rejects a `fieldRef` by default

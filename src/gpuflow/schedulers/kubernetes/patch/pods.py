@@ -17,10 +17,10 @@ from ....plan.placement import Placement
 from ...common.job import caveats
 from ..api import claims
 from ..api.manifests import Pod, table
-from ..api.pod_shape import require_pod_shape
+from ..api.pod_shape import validate_pod_fields
 from ..api.scheduling import required_terms
-from ..own_selection import beside_own_selection
 from ..pod import add_queue, apply_placement
+from ..user_selection import defer_to_model_selector
 from . import checks, kinds
 from .earlier import EarlierRun, holder_path, value_at
 from .specs import Planner, container_request, is_gpu_container
@@ -54,7 +54,7 @@ class PodPatcher:
         spec = {
             name: copy.deepcopy(parent[name]) for parent in (holder, pod.spec) for name in _POD_FIELDS if name in parent
         }
-        require_pod_shape({**spec, "containers": targets}, where)
+        validate_pod_fields({**spec, "containers": targets}, where)
         if not isinstance(user_labels := pod.metadata.get("labels") or {}, dict):
             raise InputError(f"{where}: `metadata.labels` is {user_labels!r:.60}. It should be a mapping.")
         before = copy.deepcopy(spec)
@@ -94,7 +94,7 @@ class PodPatcher:
         )
         # If the pod already picks a GPU model, take the warnings from a plan without gpuflow's unused selection.
         plan = self.planner.plan(request, selects_model=not request or request.key is not None)
-        if beside_own_selection(plan.placement, working_copy["spec"]) is not plan.placement:
+        if defer_to_model_selector(plan.placement, working_copy["spec"]) is not plan.placement:
             self._warn(self.planner.plan(request, selects_model=False).warnings)
         else:
             plan = (

@@ -24,8 +24,7 @@ def is_gpu_container(container: Map, claims: Sequence[Claim]) -> bool:
 
 def _gpu_claims(container: Map, claims: Sequence[Claim]) -> list[Claim]:
     """An undefined claim counts only if "gpu" is in its name or source: the check stops a container without a GPU."""
-    used = [claim for claim in claims if claim.name in names_used(container) and claim.is_gpu]
-    return [claim for claim in used if claim.devices is not None or "gpu" in f"{claim.name} {claim.source}".lower()]
+    return [claim for claim in claims if claim.name in names_used(container) and claim.is_clearly_gpu]
 
 
 def container_request(container: Map, claims: Sequence[Claim]) -> GpuRequest | None:

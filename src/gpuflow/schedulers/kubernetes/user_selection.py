@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...catalog import GpuModel
-from ...catalog.labels import models_for_label, models_in_words
+from ...catalog.labels import guess_models, models_for_label
 from ...catalog.platforms import (
     GKE_COMPUTE_CLASS,
     INSTANCE_TYPE,
@@ -25,7 +25,7 @@ from .api.scheduling import required_terms, selected_values
 _MODEL_KEYS = (*MODEL_LABELS.values(), *OTHER_MODEL_LABELS)
 
 
-def beside_own_selection(placement: Placement, pod_spec: Mapping[str, Any]) -> Placement:
+def defer_to_model_selector(placement: Placement, pod_spec: Mapping[str, Any]) -> Placement:
     """Remove the placement's model selection if the pod already selects only models that the plan allows.
 
     The plan's selection may use labels that the cluster lacks. Raises `ConflictError` if the pod selects only other
@@ -46,7 +46,7 @@ def beside_own_selection(placement: Placement, pod_spec: Mapping[str, Any]) -> P
     return placement
 
 
-def beside_own_pool(placement: Placement, pod_spec: Mapping[str, Any], site: Site) -> Placement:
+def defer_to_node_pool(placement: Placement, pod_spec: Mapping[str, Any], site: Site) -> Placement:
     """Remove the placement's model selection if the user has pinned the pod to particular nodes.
 
     Those nodes may lack the model's label. The check still confirms the model.
@@ -63,7 +63,7 @@ def beside_own_pool(placement: Placement, pod_spec: Mapping[str, Any], site: Sit
     return replace(placement, node_selector=selector, node_terms=())
 
 
-def selects_own_nodes(pod_spec: Mapping[str, Any]) -> bool:
+def has_user_node_selection(pod_spec: Mapping[str, Any]) -> bool:
     """Whether the pod is pinned to a GPU model or a node pool."""
     keys = {*(pod_spec.get("nodeSelector") or ()), *_required_keys(pod_spec)}
     has_pool = any(re.search(POOL_LABELS, key) and not re.search(NEUTRAL_LABELS, key) for key in keys)
@@ -100,7 +100,7 @@ def _is_custom_compute_class(key: str, value: str) -> bool:
 
 
 def _models(key: str, value: str) -> tuple[GpuModel, ...]:
-    return models_for_label(key, value) or (models_in_words(value) if key in _MODEL_KEYS else ())
+    return models_for_label(key, value) or (guess_models(value) if key in _MODEL_KEYS else ())
 
 
 def _exact_values(placement: Placement) -> set[tuple[str, str]]:
