@@ -114,7 +114,7 @@ class GpuContainerTask(ContainerTask):
         if is_new and len(_inline_tasks) == _INLINE_CHECKS_WARNING_AT:
             self.gpu_planned.warn(
                 "inline-checks-too-large",
-                f"{_INLINE_CHECKS_WARNING_AT} container tasks now have the check in their command, at about 85 KB "
+                f"{_INLINE_CHECKS_WARNING_AT} container tasks now have the check in their command, at about 95 KB "
                 "each, but a workflow's tasks must fit in about 1.5 MB. "
                 'Set `check_from="configmap"` or "image" on them.',
             )

@@ -101,9 +101,9 @@ def test_its_report_can_be_evaluated_again(machine):
 @pytest.mark.parametrize(
     ("arguments", "expected_text"),
     [
-        ("A100 -- true", "no command"),
+        ("A100 -- true", "cannot be used with a request, a command"),
         ("A100 --deep", "--deep"),
-        ("A100 T4", "--for takes"),
+        ("A100 T4", "cannot be used with a request"),
         ("A1000x", "not a known GPU"),
     ],
 )
