@@ -38,6 +38,9 @@ class TaskPlan:
     error: GpuflowError | None = None
     origin: CallSite = field(default_factory=CallSite)
     held_warnings: list[str] | None = None  # if it is a list, warnings are collected there and not issued
+    # Whether the user set a GPU count outside the spec, on this task or on the one that it is a variant of.
+    # A DRA claim then does not replace the request.
+    has_user_count: bool = False
     _warned: set[str] = field(default_factory=set)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -52,7 +55,8 @@ class TaskPlan:
     def changed(self, spec: SpecLike, workload: Workload) -> TaskPlan:
         """The same task, planned for different GPUs. Warnings that were already issued are not repeated."""
         other = _plan(self.name, as_spec(spec, self.site), self.site, workload)
-        return replace(other, origin=call_site(), _warned=set(self._warned))
+        has_user_count = self.has_user_count or workload.requests_gpus
+        return replace(other, origin=call_site(), has_user_count=has_user_count, _warned=set(self._warned))
 
     def renamed(self, name: str) -> TaskPlan:
         return replace(self, name=name, origin=call_site(), _warned=set(self._warned))
@@ -158,8 +162,17 @@ class TaskPlan:
             queued = make_plan(expand_alias(self.spec, self.site), self.site, replace(self.workload, has_queue=True))
             placement = self._defer_to_user_selectors(queued, pod["spec"])
         if is_launch and not in_flyte_task():
-            planned = self.plan.placement
-            self._issue(launch_warnings(planned, placement, pod["spec"], self.site, self.workload, template_name))
+            self._issue(
+                launch_warnings(
+                    self.plan.placement,
+                    placement,
+                    pod["spec"],
+                    self.site,
+                    is_flyte=self.workload.selects_by == "flyte",
+                    has_user_count=self.has_user_count,
+                    template_name=template_name,
+                )
+            )
         return replace(placement, accelerator={}, env={**self.plan.task_env(), **current_inputs().task_env})
 
     def _defer_to_user_selectors(self, plan: Plan, pod_spec: Mapping[str, Any]) -> Placement:
@@ -184,7 +197,7 @@ class TaskPlan:
         for quantities in (container.get("resources") or {}).values():
             if isinstance(quantities, dict):
                 quantities.pop("gpu", None)  # Flyte's backend would add it as NVIDIA's key, on top of the planned key
-        if self.workload.requests_gpus and placement.resources:
+        if self.has_user_count and placement.resources:
             # The adapter has removed the user's count. Restore it, so that a DRA claim is not taken to replace it.
             resources = container["resources"] = container.get("resources") or {}
             counts = {key: str(count) for key, count in placement.resources.items()}
@@ -224,7 +237,7 @@ def plan_task(
     """
     site = load_site(site, defined_in) if defined_in else site_at_import(site)
     task = _plan(name, as_spec(workload.gpu_count if spec is None else spec, site), site, workload)
-    return replace(task, origin=origin or call_site())
+    return replace(task, origin=origin or call_site(), has_user_count=workload.requests_gpus)
 
 
 def _plan(name: str, spec: GpuSpec, site: Site, workload: Workload) -> TaskPlan:

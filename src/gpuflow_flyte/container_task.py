@@ -89,7 +89,9 @@ class GpuContainerTask(ContainerTask):
 
     def gpu_variant(self, name: str, spec: SpecLike | None = None, **keywords: Any) -> GpuContainerTask:
         inherited = self.gpu_definition if spec is None else {**without_gpus(self.gpu_definition, spec), "gpu": spec}
-        return GpuContainerTask(**{**inherited, "name": f"{self.name}.{name}", **keywords})
+        variant = GpuContainerTask(**{**inherited, "name": f"{self.name}.{name}", **keywords})
+        variant.gpu_planned.has_user_count |= self.gpu_planned.has_user_count
+        return variant
 
     def get_container(self, settings: SerializationSettings) -> Any:
         planned = self.gpu_planned

@@ -78,6 +78,9 @@ def reconcile(keywords: Mapping[str, Any], planned: TaskPlan) -> dict[str, Any]:
     if reconciled.get("pod_template") is not None:
         reconciled["pod_template"] = copy.deepcopy(reconciled["pod_template"])  # the PyTorch plug-in mutates it
         _require_compatible(reconciled["pod_template"], plan)
+        for container in reconciled["pod_template"].pod_spec.containers or ():
+            if hasattr(container, "_gpus"):  # it is from `pod_template`, but this plan decides where the GPUs go
+                container._gpus = ()
     pod_spec = as_dict(reconciled["pod_template"].pod_spec) if reconciled.get("pod_template") else {}
     if fields := planned.accelerator_for_pod(pod_spec):
         reconciled["accelerator"] = _PlannedAccelerator(fields)

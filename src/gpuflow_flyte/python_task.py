@@ -178,6 +178,7 @@ def gpu_variant(task: Task, name: str, spec: SpecLike | None = None, **keywords:
         keywords["task_resolver"] = variant_resolver
     variant = _define(_Definition(definition.function, definition.spec if spec is None else spec, site, keywords, name))
     variant.gpu_own_keywords = variant_keywords
+    variant.gpu_planned.has_user_count |= task.gpu_planned.has_user_count  # type: ignore[attr-defined]
     # Without an expectation in the pod, the container would use the original task's.
     if not ((planned := variant.gpu_planned).error or planned.plan.has_check):
         variant._environment = {**(variant.environment or {}), **planned.expectation_variable}

@@ -13,28 +13,30 @@ from flytekit import PodTemplate
 from kubernetes.client import ApiClient, V1Container, V1PodSpec, V1ResourceRequirements
 
 from gpuflow import Site
-from gpuflow.adapter import GpuRequest, SpecLike, apply_placement, plan_task
+from gpuflow.adapter import SpecLike, apply_placement, plan_task
 
 from .keywords import as_dict, read_workload, reconcile
+
+_SIDES = ("limits", "requests")
 
 
 class GpuContainer(V1Container):
     """A container that keeps its GPUs when flytekit replaces its resources with those of the task."""
 
+    _gpus: tuple[tuple[str, str], ...] = ()  # the planned resources
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "resources" and value is not None and (current := getattr(self, name, None)):
-            value = _model(V1ResourceRequirements, _with_gpus_of(current, value))
+        if name == "resources" and value is not None and self._gpus:
+            value = _model(V1ResourceRequirements, self._with_gpus(value))
         super().__setattr__(name, value)
 
-
-def _with_gpus_of(current: Any, replacement: Any) -> dict[str, Any]:
-    old, new = ApiClient().sanitize_for_serialization([current, replacement])
-    if GpuRequest.of_container({"resources": new}):  # the task's GPU count overrides the template's
-        return dict(new)
-    if (request := GpuRequest.of_container({"resources": old})) and request.key:
-        for side in ("limits", "requests"):
-            new[side] = {**(new.get(side) or {}), request.key: str(request.count)}
-    return {"claims": old.get("claims"), **new}
+    def _with_gpus(self, replacement: Any) -> dict[str, Any]:
+        old, new = ApiClient().sanitize_for_serialization([self.resources or {}, replacement])
+        if any("gpu" in (new.get(side) or ()) for side in _SIDES):
+            return dict(new)  # the task's GPU count overrides the template's, even if it is 0
+        if old.get("claims") and not any(key in (old.get("limits") or ()) for key, _ in self._gpus):
+            return {**new, "claims": old["claims"]}
+        return {**new, **{side: {**(new.get(side) or {}), **dict(self._gpus)} for side in _SIDES}}
 
 
 def make_template(spec: SpecLike, site: Site | str | None, base: PodTemplate | None) -> PodTemplate:
@@ -54,12 +56,13 @@ def make_template(spec: SpecLike, site: Site | str | None, base: PodTemplate | N
 
     # flytekit needs model objects for the pod and its containers. Below them, every client accepts camelCase dicts.
     images = {container.name: container.image for container in base.pod_spec.containers or []}
-    models = [
-        _model(
-            GpuContainer if fields["name"] == primary else V1Container, {**fields, "image": images.get(fields["name"])}
-        )
-        for fields in placed["spec"]["containers"]
-    ]
+    models = []
+    for fields in placed["spec"]["containers"]:
+        is_primary = fields["name"] == primary
+        model = _model(GpuContainer if is_primary else V1Container, {**fields, "image": images.get(fields["name"])})
+        if is_primary:
+            model._gpus = tuple((key, str(count)) for key, count in planned.plan.placement.resources.items())
+        models.append(model)
     pod = _model(V1PodSpec, {**placed["spec"], "containers": models})
     return dataclasses.replace(base, pod_spec=pod, labels=placed["metadata"]["labels"])
 

@@ -4,7 +4,7 @@ import warnings
 
 import flyte
 import pytest
-from flytekit import PodTemplate, Resources
+from flytekit import PodTemplate, Resources, task
 from kubernetes.client import V1Container, V1PodSpec
 
 import gpuflow_flyte
@@ -35,6 +35,26 @@ def test_flyte_2_also_keeps_it():
     template = flyte.PodTemplate(pod_with_claim("scratch"))
     task = v2.GpuEnvironment(name="gpus", resources=flyte.Resources(gpu=2), pod_template=template).task(train)
     assert v2.preview_pod(task)["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "2"
+
+
+def test_variants_and_overrides_keep_it():
+    keywords = {"pod_template": PodTemplate(pod_spec=pod_with_claim("scratch")), "limits": Resources(gpu="1")}
+    python = gpuflow_flyte.gpu_task("T4", site="gke", **keywords)(train)
+    container = gpuflow_flyte.GpuContainerTask("a", "a:1", ["a"], gpu="T4", site="gke", **keywords)
+    pods = [gpuflow_flyte.preview_pod(gpuflow_flyte.gpu_variant(task, "big", "L4:2")) for task in (python, container)]
+    template = flyte.PodTemplate(pod_with_claim("scratch"))
+    environment = v2.GpuEnvironment(name="gpus", site="gke", resources=flyte.Resources(gpu=1), pod_template=template)
+    pods.append(v2.preview_pod(environment.task(train).override(gpu="L4:2")))
+    for pod in pods:
+        assert pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "2"
+        assert pod["spec"]["nodeSelector"] == {"cloud.google.com/gke-accelerator": "nvidia-l4"}
+
+
+def test_pod_template_keeps_a_gpu_claim_when_the_task_has_resources():
+    template = gpuflow_flyte.pod_template(1, base=PodTemplate(pod_spec=pod_with_claim("gpu")))
+    resources = container_of(serialize(task(pod_template=template, requests=Resources(cpu="1"))(train)))["resources"]
+    assert resources["claims"] == [{"name": "gpu"}]
+    assert "nvidia.com/gpu" not in str(resources)
 
 
 def test_an_unknown_claim_that_replaces_the_request_gives_a_warning():

@@ -8,7 +8,7 @@ from flytekitplugins.kfpytorch import Elastic, PyTorch
 from flytekitplugins.kfpytorch import Worker as TorchWorker
 
 from gpuflow import ConflictError, GpuflowWarning, GpuSpec, PlanError
-from gpuflow_flyte import gpu_task
+from gpuflow_flyte import gpu_task, pod_template
 from tests.support.flyte import container_of, env_of, pod_of, serialize
 from tests.testbed import tools
 from tests.testbed.pool import pool
@@ -121,3 +121,10 @@ def test_elastic_gives_every_replica_the_gpus(monkeypatch):
     assert pod_of(serialized)["runtimeClassName"] == "nvidia"
     with pytest.warns(GpuflowWarning, match="`nproc_per_node=1`.*idle"):
         gpu_task(4, task_config=Elastic())(train)
+
+
+def test_the_launcher_gets_no_gpu_from_a_pod_template_of_gpuflows():
+    keywords = {"pod_template": pod_template(1, site="k3s"), "requests": Resources(cpu="2"), "task_config": mpi()}
+    serialized = serialize(gpu_task(1, site="k3s", **keywords)(train))
+    assert "gpu" not in str(container_of(serialized)["resources"])
+    assert {"name": "GPU", "value": "1"} in serialized["custom"]["workerReplicas"]["resources"]["limits"]

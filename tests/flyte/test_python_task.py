@@ -274,7 +274,10 @@ def test_pod_template_serves_a_plain_task():
     assert "runtimeClassName" not in pod_of(serialize(task(pod_template=pod_template(0, site="k3s"))(double)))
 
 
-@pytest.mark.parametrize(("spec", "key"), [("A100:2", "nvidia.com/gpu"), ("MI300X:2", "amd.com/gpu")])
+@pytest.mark.parametrize(
+    ("spec", "key"),
+    [("A100:2", "nvidia.com/gpu"), ("MI300X:2", "amd.com/gpu"), ("habana.ai/gaudi:2", "habana.ai/gaudi")],
+)
 @pytest.mark.parametrize("keyword", ["requests", "limits", "resources"])
 @pytest.mark.filterwarnings("ignore::gpuflow.GpuflowWarning")
 def test_pod_template_keeps_its_gpus_when_the_task_has_resources(spec, key, keyword):
@@ -284,9 +287,18 @@ def test_pod_template_keeps_its_gpus_when_the_task_has_resources(spec, key, keyw
     assert resources["limits" if keyword == "limits" else "requests"]["cpu"] == "1"
 
 
-def test_a_tasks_gpu_count_overrides_that_of_pod_template():
-    plain = task(pod_template=pod_template(2, site="k3s"), limits=Resources(gpu="4"))(double)
-    assert container_of(serialize(plain))["resources"]["limits"] == {"nvidia.com/gpu": "4"}
+@pytest.mark.parametrize("count", ["4", "0"])
+def test_a_tasks_gpu_count_overrides_that_of_pod_template(count):
+    plain = task(pod_template=pod_template(2, site="k3s"), limits=Resources(gpu=count))(double)
+    resources = container_of(serialize(plain))["resources"]
+    assert [str(value) for value in resources["limits"].values()] == [count]
+    assert not resources.get("requests")
+
+
+def test_pod_template_keeps_a_gpu_that_its_base_gave_under_flytes_key():
+    base = template(V1Container(name="primary", resources=V1ResourceRequirements(limits={"gpu": "1"})))
+    plain = task(pod_template=pod_template(1, site="k3s", base=base), requests=Resources(cpu="2"))(double)
+    assert container_of(serialize(plain))["resources"]["limits"] == {"nvidia.com/gpu": "1"}
 
 
 def test_an_image_that_would_lack_gpuflow_is_refused_and_can_still_be_previewed():

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...plan import Workload
 from ...plan.notes import PlanWarning
 from ...plan.placement import Placement
 from ...site import Site
@@ -18,16 +17,17 @@ def launch_warnings(
     applied: Placement,
     pod_spec: Mapping[str, Any],
     site: Site,
-    workload: Workload,
+    *,
+    is_flyte: bool,
+    has_user_count: bool,
     template_name: str,
 ) -> Iterator[PlanWarning]:
     """`applied` is what remains of `planned` after deferring to the selectors in `pod_spec`."""
-    is_flyte = workload.selects_by == "flyte"
     set_labels = "Set the site's `labels` to the cluster's scheme, as `gpuflow site detect` does"
     set_labels += ', or to "flyte" to select through Flyte\'s accelerator.' if is_flyte else "."
     labels_are_guessed = site.labels == "any" and "labels" in site.assumed
     gpu_claims = [claim for claim in claims_of(pod_spec) if claim.is_gpu]
-    if gpu_claims and planned.gpu_count and not workload.requests_gpus:
+    if gpu_claims and planned.gpu_count and not has_user_count:
         if not any(claim.is_clearly_gpu for claim in gpu_claims):
             yield PlanWarning(
                 "claim-assumed-gpu",
