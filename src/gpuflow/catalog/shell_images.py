@@ -22,7 +22,7 @@ _OFFICIAL = ("python", "ubuntu", "debian", "alpine", "busybox")
 _WITH_SHELL = re.compile(
     rf"((.*/)?({'|'.join(_REPOSITORIES)})|(docker\.io/)?(library/)?({'|'.join(_OFFICIAL)}))([:@][^/]*)?"
 )
-_WITHOUT_SHELL = re.compile(r"distroless|(^|/)pause(-\w+)?([:@]|$)")
+_WITHOUT_SHELL = re.compile(r"distroless(?!.*:debug)|(^|/)pause(-\w+)?([:@]|$)")  # a debug tag has BusyBox
 
 
 def lacks_shell(image: str) -> bool:

@@ -62,7 +62,7 @@ class LogFile(io.RawIOBase):
     def problem(self) -> str | None:
         """Why some or all of the file could not be read as a log, or None."""
         if self._damage:
-            return f"it is damaged or cut short ({self._damage}), so only its start was read"
+            return f"it is damaged or cut short ({self._damage})"
         if command := next((tool for start, tool in _OTHER_ARCHIVES.items() if self._sample.startswith(start)), None):
             return f"it is an archive. Use `{command} FILE | gpuflow explain`"
         controls = len(self._sample) - len(self._sample.translate(None, _CONTROL_CODES))

@@ -61,9 +61,9 @@ def find_hardware(spec: GpuSpec, site: Site) -> Hardware:
             "catalog": "the known GPUs",
         }
         names = "" if named_by == "catalog" else f" ({', '.join(gpu.name for gpu in gpus)})"
+        alternative = "choose another model" if named_by == "spec" else "add a suitable GPU to the site"
         raise PlanError(
-            f"none of {among[named_by]}{names} is {_describe_request(spec, vendor)}. "
-            "Ask for less, or add the GPU to the site."
+            f"none of {among[named_by]}{names} is {_describe_request(spec, vendor)}. Ask for less, or {alternative}."
         )
     on_arm = named_by != "catalog" and all(gpu.family in ARM_ONLY for gpu in fitting)
     arch = site.arch or ("aarch64" if on_arm else "x86_64")

@@ -19,6 +19,11 @@ def test_a_compiled_program_runs_unchecked_with_a_warning(target):
     assert "ConfigMap" not in [found["kind"] for found in objects]
 
 
+def test_a_debug_tag_has_a_shell():
+    (pod,) = load(render("pod", SPEC.replace(image=f"{SPEC.image}:debug"), ["/app/train"], site="k3s"))
+    assert pod["spec"]["containers"][0]["command"][:2] == ["sh", "-c"]
+
+
 def test_python_still_runs_the_check():
     (pod,) = load(render("pod", SPEC, ["python3", "train.py"], site="k3s"))
     command = pod["spec"]["containers"][0]["command"]

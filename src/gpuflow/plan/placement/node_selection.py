@@ -179,7 +179,8 @@ def _explain(
         names = " or ".join(gpu.name for gpu in unlabeled)
         notes.warn(
             "gpus-left-out",
-            f"No known node label selects the {names}, so it is left out. Add it to the site's `label_values`.",
+            f"No known node label selects the {names}, so the pod is limited to the other models. To allow more, add "
+            "their labels to the site's `label_values`.",
         )
     if terms and hardware.named_by == "site" and len(usable) < len(hardware.gpus):
         left_out = [gpu for gpu in hardware.gpus if gpu not in usable]

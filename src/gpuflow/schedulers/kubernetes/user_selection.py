@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,9 +41,13 @@ def defer_to_model_selector(placement: Placement, pod_spec: Mapping[str, Any]) -
             return placement_without_selection(placement)
         is_known = all(named) and all(gpu.memory_gb for gpu in others)  # an unknown size may meet a minimum
         if is_known and unplanned == alternatives and len(others) == sum(map(len, named)):
-            planned = " or ".join(placement.models[:4]) + (" or others" if len(placement.models) > 4 else "")
-            raise conflict("the node selector", " or ".join(f"{key}={value}" for key, value in unplanned), planned)
+            selected = [f"{key}={value}" for key, value in unplanned]
+            raise conflict("the node selector", _first_few(selected), _first_few(placement.models))
     return placement
+
+
+def _first_few(alternatives: Sequence[str]) -> str:
+    return " or ".join(alternatives[:4]) + (" or others" if len(alternatives) > 4 else "")
 
 
 def defer_to_node_pool(placement: Placement, pod_spec: Mapping[str, Any], site: Site) -> Placement:

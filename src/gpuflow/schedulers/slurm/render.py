@@ -67,7 +67,7 @@ _CPUS_OPTION = '${SLURM_CPUS_PER_TASK:+--cpus-per-task="$SLURM_CPUS_PER_TASK"}'
 _WRAPPERS = ("sh", "bash", "dash", "zsh", "env", "time", "timeout", "nohup", "nice", "stdbuf")
 _SRUN_WORD = re.compile(r"(?<![\w.-])srun\s")
 _SRUN_LINE = "^[ \t]*(exec +|time +|[A-Za-z0-9_]+=[^ ]* +)*([^ #]*/)?srun[ \t]"  # for both `re` and `grep -E`
-_SCRIPT_NAME = re.compile(r"[^-\s]\S*\.(sh|bash|sbatch|slurm)")
+_SCRIPT_NAME = re.compile(r"[^-].*\.(sh|bash|sbatch|slurm)")
 _MAX_SCRIPT_CHARACTERS = 1 << 20
 
 
@@ -144,7 +144,8 @@ def _steps(job: Job, launch: _Launch) -> _Steps:
     scripts = [_quoted(word) for word in _possible_scripts(job.command) if _SCRIPT_NAME.fullmatch(word)]
     if scripts and not image:  # a script may exist only on the cluster, or change after rendering
         has_srun = f"grep -qsE {_quoted(_SRUN_LINE)} {' '.join(scripts)}"
-        return _Steps(job.command, srun(), f'if {has_srun}; then {run_once}; else step "$@"; fi')
+        note = "echo 'gpuflow: the script calls srun, so it starts only on the first node' >&2"
+        return _Steps(job.command, srun(), f'if {has_srun}; then {note}; {run_once}; else step "$@"; fi')
     return _Steps(job.command, srun())
 
 

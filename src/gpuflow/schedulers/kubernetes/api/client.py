@@ -142,9 +142,11 @@ class Cluster:
         try:
             return call_with_timeout(deadline - time.monotonic(), send)
         except (HTTPError, OSError) as error:
+            is_refused = isinstance(error.__cause__, ConnectionRefusedError)
+            wait = "" if is_refused else f", or wait longer than {self._timeout:g} s with `--timeout`"
             raise ClusterError(
                 f"no answer from {self._settings.host}: {error.__cause__ or error}. Check the kubeconfig's context "
-                f"and your connection, or wait longer than {self._timeout:g} s with `--timeout`."
+                f"and your connection{wait}."
             ) from None
 
     def _json(self, content: bytes) -> dict[str, Any]:

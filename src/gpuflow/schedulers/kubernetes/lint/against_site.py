@@ -33,9 +33,9 @@ def check_placement(pod: Pod, site: Site, is_nvidia: bool, is_complete: bool) ->
         message = (
             f"Site `{site.name}` needs `runtimeClassName: {site.runtime_class}` on GPU pods, but this pod has none."
         )
-        yield Location(
-            pod.spec.line, injection.driver_not_injected, Fault(message, severity=None if is_certain else WARNING)
-        )
+        fix = f"Add `runtimeClassName: {site.runtime_class}` to the pod's `spec`, or let `gpuflow patch` add it."
+        fault = Fault(message, severity=None if is_certain else WARNING, fix=fix)
+        yield Location(pod.spec.line, injection.driver_not_injected, fault)
     pod_tolerations: list[Any] = tables(pod.spec, "tolerations")
     for toleration in site.tolerations:
         taint = {"effect": "NoSchedule", **toleration}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ....catalog.resource_keys import vendor_of
-from ....errors import SpecError, conflict
+from ....errors import ConflictError, SpecError
 from ....formats.quantity import parse_quantity
 from ....formats.yaml_reader import Map
 from ....plan import GpuRequest, Plan, Workload, make_plan
@@ -65,7 +65,10 @@ class Planner:
         spec = self._spec
         if request and request.count:
             if "count" in self._given and request.count != spec.count:
-                raise conflict("the number of GPUs", f"{request.key or 'its claim'}: {request.count}", spec.count)
+                raise ConflictError(
+                    f"the number of GPUs is {request.count} in the manifest (`{request.key or 'claims'}`), but "
+                    f"{spec.count} on the command line. Change the manifest, or leave the count out."
+                )
             spec = derived(spec, count=request.count)
         plan = make_plan(
             spec,
