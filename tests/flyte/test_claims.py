@@ -5,7 +5,7 @@ import warnings
 import flyte
 import pytest
 from flytekit import PodTemplate, Resources, task
-from kubernetes.client import V1Container, V1PodSpec
+from kubernetes.client import V1Container, V1PodSpec, V1ResourceRequirements
 
 import gpuflow_flyte
 from gpuflow import GpuflowWarning
@@ -18,7 +18,7 @@ def train() -> int:
 
 
 def pod_with_claim(name):
-    container = V1Container(name="primary", resources={"claims": [{"name": name}]})
+    container = V1Container(name="primary", resources=V1ResourceRequirements(claims=[{"name": name}]))
     return V1PodSpec(containers=[container], resource_claims=[{"name": name, "resourceClaimTemplateName": "one"}])
 
 
