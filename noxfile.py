@@ -31,6 +31,8 @@ IN_THE_TASKS_PYTHON = (
     "tests/delivery/test_prestep.py",
     "tests/test_observed_task.py",
 )
+# These use no library, and run on Python 3.7 or in the README's command, so `oldest` would learn nothing from them.
+WITHOUT_DEPENDENCIES = ("tests/check", "tests/delivery", "tests/usage", "tests/test_observed_task.py")
 ADAPTERS = ("tests/flyte", "tests/flyte2", "tests/metaflow")
 SDKS = ("flytekit", "flyte", "metaflow")
 
@@ -98,14 +100,14 @@ def oldest(session: nox.Session) -> None:
     programs = on_python(session, PYTHONS[0], *OLDEST)
     # Not the slow tests of Metaflow's check, whose pods take half a minute each.
     whole = ("tests/flyte", "tests/flyte2", "tests/metaflow/test_manifests.py", "tests/metaflow/test_user_settings.py")
-    pytest(session, programs, *IN_PARALLEL, *without(*IN_THE_TASKS_PYTHON, *whole))
+    pytest(session, programs, *IN_PARALLEL, *without(*WITHOUT_DEPENDENCIES, *whole))
     pytest(session, programs, *IN_PARALLEL, "-m", f"not ({HEAVY})", *whole)
 
 
 @nox.session
 def newest(session: nox.Session) -> None:
-    """The quick tests on the newest Python."""
-    pytest(session, on_python(session, PYTHONS[-1]), *IN_PARALLEL)
+    """The quick tests on the newest Python, except those that vary the shell or launcher around the check."""
+    pytest(session, on_python(session, PYTHONS[-1]), *IN_PARALLEL, *without("tests/check/test_following.py"))
 
 
 @nox.session
@@ -131,7 +133,7 @@ def wheels(session: nox.Session) -> None:
 @nox.session
 def conda(session: nox.Session) -> None:
     """Real conda solves, and Metaflow's isolated environments, without and with the Netflix extension."""
-    pytest(session, shared(session), "-m", "conda", "-k", "not netflix")
+    pytest(session, shared(session), "-m", "conda", "-k", "not netflix", "-n", "2")
     programs = environment(session, "netflix", *FOR_TESTS, "metaflow-netflixext")
     pytest(session, programs, "-m", "conda", "-k", "netflix", "tests/metaflow")
 

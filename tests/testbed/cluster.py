@@ -3,10 +3,9 @@
 import contextlib
 import json
 import secrets
-import ssl
 import subprocess
-import urllib.error
-import urllib.request
+
+import urllib3
 
 from . import tools
 from .sandbox import daemon, private_network, require_namespaces, scratch_directory, wait_until
@@ -25,7 +24,8 @@ class Cluster:
         self.directory, self.programs = directory, programs
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "limited")}
         self.kubeconfig = self.write_kubeconfig(directory / "kubeconfig")
-        self._tls = None
+        # Connections are reused, because a TLS handshake costs more than most requests.
+        self._connections = urllib3.PoolManager(ca_certs=str(directory / "tls.crt"), timeout=60, retries=False)
 
     def write_kubeconfig(self, path, user="admin"):
         cluster = {"server": SERVER, "certificate-authority": str(self.directory / "tls.crt")}
@@ -41,18 +41,13 @@ class Cluster:
         return path
 
     def request(self, method, path, body=None):
-        self._tls = self._tls or ssl.create_default_context(cafile=self.directory / "tls.crt")
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.tokens['admin']}", "Content-Type": kind}
-        request = urllib.request.Request(SERVER + path, body and json.dumps(body).encode(), headers, method=method)
-        opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self._tls)
-        )
-        try:
-            with opener.open(request, timeout=60) as response:
-                return json.load(response)
-        except urllib.error.HTTPError as error:
-            raise ApiError(error.read().decode()) from None
+        data = None if body is None else json.dumps(body).encode()
+        response = self._connections.request(method, SERVER + path, body=data, headers=headers)
+        if response.status >= 400:
+            raise ApiError(response.data.decode())
+        return json.loads(response.data)
 
     def kubectl(self, *arguments, text=None):
         command = [
@@ -157,7 +152,7 @@ class Cluster:
         self.delete_pods()
 
     def answers(self, path):
-        with contextlib.suppress(OSError, ApiError):
+        with contextlib.suppress(urllib3.exceptions.HTTPError, ApiError):
             return self.request("GET", path)
         return None
 

@@ -17,10 +17,11 @@ HERE = Path(__file__).parent
 
 
 def wait_until(condition, what, seconds=60):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.01
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.2)
     return result
 
 

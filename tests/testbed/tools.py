@@ -92,7 +92,7 @@ def _pip_target(name, *attempts):
 
 
 def torch_cuda():
-    return _pip_target(f"torch-{TORCH_CUDA}", [f"torch=={TORCH_CUDA}", f"torchvision=={TORCHVISION}"])
+    return _uv_target(f"torch-{TORCH_CUDA}", f"torch=={TORCH_CUDA}", f"torchvision=={TORCHVISION}")
 
 
 def torch_cpu():

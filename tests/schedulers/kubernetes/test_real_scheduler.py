@@ -1,5 +1,6 @@
 """Every pod that gpuflow makes, before a real API server and a real scheduler."""
 
+import itertools
 import json
 import os
 import threading
@@ -73,13 +74,7 @@ def flyte2_pods(spec, site):
     return {name: preview_pod(each) for name, each in tasks.items()}
 
 
-@pytest.fixture(scope="module")
-def metaflow_pods(_control_plane, tmp_path_factory):
-    """From one flow with a branch for each preset and request: its Argo templates and its submitted Jobs."""
-    steps = {
-        f"branch{number}": pair
-        for number, pair in enumerate((preset, request) for preset in KUBERNETES_PRESETS for request in REQUESTS)
-    }
+def write_branches(path, steps):
     source = (
         "from metaflow import *\nfrom gpuflow import GpuSpec\nfrom gpuflow_metaflow import gpu\nclass Flow(FlowSpec):\n"
     )
@@ -88,8 +83,20 @@ def metaflow_pods(_control_plane, tmp_path_factory):
         source += f" @gpu(GpuSpec({request!r}, **{FIELDS}), site={preset!r}, on='kubernetes')\n"
         source += f" @step\n def {step}(self):\n  self.next(self.join)\n"
     source += " @step\n def join(self, inputs):\n  self.next(self.end)\n @step\n def end(self):\n  pass\nFlow()\n"
+    path.write_text(source)
+
+
+@pytest.fixture(scope="module")
+def metaflow_pods(_control_plane, tmp_path_factory):
+    """Argo's template for each preset and request, and a submitted Job for each preset.
+
+    Each Job costs a Metaflow process, so the presets take the requests in turn.
+    """
+    steps = {f"branch{number}": pair for number, pair in enumerate(itertools.product(KUBERNETES_PRESETS, REQUESTS))}
+    submitted_pairs = set(zip(KUBERNETES_PRESETS, itertools.cycle(REQUESTS)))
+    submitted = {step: pair for step, pair in steps.items() if pair in submitted_pairs}
     directory = tmp_path_factory.mktemp("flow")
-    (directory / "flow.py").write_text(source)
+    write_branches(directory / "flow.py", submitted)
     with pytest.MonkeyPatch.context() as patch, serve_s3() as s3:
         patch.chdir(directory)
         for name, value in {
@@ -98,14 +105,18 @@ def metaflow_pods(_control_plane, tmp_path_factory):
             "AWS_SECRET_ACCESS_KEY": "dummy",
         }.items():
             patch.setenv(name, str(value))
-        flows, all_submitted = Flows(directory / "home", s3), threading.Barrier(len(steps))
+        flows, all_submitted = Flows(directory / "home", s3), threading.Barrier(len(submitted))
         with ApiServer() as api:
             api.kubelet = lambda _: all_submitted.wait(300) + 1
-            flows.command("--datastore=s3", "run", "--max-workers", len(steps))
+            flows.command("--datastore=s3", "run", "--max-workers", len(submitted))
             api.shutdown()
+        write_branches(directory / "flow.py", steps)
         templates = flows.argo()
     jobs = {job["metadata"]["annotations"]["metaflow/step_name"]: job["spec"]["template"] for job in api.submitted}
-    return {pair: {"metaflow": jobs[step], "argo": argo_pod(templates[step])} for step, pair in steps.items()}
+    pods = {pair: {"argo": argo_pod(templates[step])} for step, pair in steps.items()}
+    for step, pair in submitted.items():
+        pods[pair]["metaflow"] = jobs[step]
+    return pods
 
 
 @pytest.mark.parametrize("preset", KUBERNETES_PRESETS)
