@@ -68,7 +68,7 @@ _WRAPPERS = ("sh", "bash", "dash", "zsh", "env", "time", "timeout", "nohup", "ni
 _SRUN_WORD = re.compile(r"(?<![\w.-])srun\s")
 _SRUN_LINE = "^[ \t]*(exec +|time +|[A-Za-z0-9_]+=[^ ]* +)*([^ #]*/)?srun[ \t]"  # for both `re` and `grep -E`
 _SCRIPT_NAME = re.compile(r"[^-].*\.(sh|bash|sbatch|slurm)")
-_MAX_SCRIPT_CHARACTERS = 1 << 20
+_MAX_SCRIPT_BYTES = 1 << 20
 
 
 class _Launch(NamedTuple):
@@ -162,8 +162,8 @@ def _calls_srun(command: Sequence[str]) -> bool:
     if _is_wrapped(command) and _SRUN_WORD.search(" ".join(command)):
         return True
     for path in filter(os.path.isfile, _possible_scripts(command)):
-        with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
-            if any(re.match(_SRUN_LINE, line) for line in file.read(_MAX_SCRIPT_CHARACTERS).splitlines()):
+        with suppress(OSError), open(path, "rb") as file:
+            if any(re.match(_SRUN_LINE.encode(), line) for line in file.read(_MAX_SCRIPT_BYTES).splitlines()):
                 return True
     return False
 
