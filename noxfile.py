@@ -31,8 +31,6 @@ IN_THE_TASKS_PYTHON = (
     "tests/delivery/test_prestep.py",
     "tests/test_observed_task.py",
 )
-# These use no library, and run on Python 3.7 or in the README's command, so `oldest` would learn nothing from them.
-WITHOUT_DEPENDENCIES = ("tests/check", "tests/delivery", "tests/usage", "tests/test_observed_task.py")
 ADAPTERS = ("tests/flyte", "tests/flyte2", "tests/metaflow")
 SDKS = ("flytekit", "flyte", "metaflow")
 
@@ -100,7 +98,8 @@ def oldest(session: nox.Session) -> None:
     programs = on_python(session, PYTHONS[0], *OLDEST)
     # Not the slow tests of Metaflow's check, whose pods take half a minute each.
     whole = ("tests/flyte", "tests/flyte2", "tests/metaflow/test_manifests.py", "tests/metaflow/test_user_settings.py")
-    pytest(session, programs, *IN_PARALLEL, *without(*WITHOUT_DEPENDENCIES, *whole))
+    # The sampler uses none of the dependencies.
+    pytest(session, programs, *IN_PARALLEL, *without(*IN_THE_TASKS_PYTHON, "tests/usage", *whole))
     pytest(session, programs, *IN_PARALLEL, "-m", f"not ({HEAVY})", *whole)
 
 
