@@ -244,6 +244,8 @@ def test_the_tasks_fault_is_not_recoverable_and_has_a_deck(execute, machine):
     assert (error.kind, "GpuTaskError" in error.message) == (ContainerError.NON_RECOVERABLE, True)
     assert error.code == code_for("GpuTaskError")
     assert "stub-libcuda" in error.message
+    assert re.match(r"(Trace:\s+)?[\w.]*GpuTaskError: error\[stub-libcuda\]", error.message), error.message
+    assert (outputs / "log").read_text().count("cuInit returned 34") == 1  # only the full report has the evidence
     assert "stub-libcuda" in (outputs / "deck.html").read_text()
 
 

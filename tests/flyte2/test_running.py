@@ -103,6 +103,8 @@ def test_a_tasks_fault_is_final_and_a_nodes_spends_its_retries_and_both_leave_a_
     ]
     report = (bad_node.directory / "report.html").read_text()
     assert all("driver-error" in text for text in (report, bad_node.error.message))
+    assert "error[driver-error]" in bad_node.error.message.splitlines()[0]
+    assert bad_node.log.count("gpuflow: check failed") == 1
     assert ("GPU check" in report, template.metadata.retries.retries) == (True, 2)
 
 
